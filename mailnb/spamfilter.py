@@ -12,19 +12,19 @@ from typing import Self
 from mailnb import lists
 from mailnb.features import VIEWS, Features, describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
-from mailnb.learner import Learner
-from mailnb.lesson import Lesson, Outcome
+from mailnb.learning.learner import Learner
+from mailnb.learning.lesson import Lesson, Outcome
+from mailnb.learning.site_upkeep import update_site_model
 from mailnb.mail.identity import identity
 from mailnb.mail.mime import Message, parse
 from mailnb.model.judgement import BASE_SCORE, Judgement, judge
 from mailnb.model.model import Model
 from mailnb.model.tuning import POINTS_PER_SCORE
 from mailnb.settings import Settings
-from mailnb.site_upkeep import update_site_model
-from mailnb.store import connect
-from mailnb.store.ledger import Ledger
-from mailnb.store.models import Models
-from mailnb.store.schema import SITE
+from mailnb.store.factory import connect
+from mailnb.store.tables.ledger import Ledger
+from mailnb.store.tables.models import Models
+from mailnb.store.tables.schema import SITE
 from mailnb.users import Users, bare_login
 from mailnb.verdict import Explanation, Label, Reason, Verdict
 

@@ -12,7 +12,7 @@ from mailnb.mail.mime import parse
 from mailnb.settings import Settings, load_settings
 from mailnb.settings.lists import entry_key
 from mailnb.users import Users
-from tests.mail import ALICE, BOB, message
+from testbed.mail import ALICE, BOB, message
 
 FRIEND = "friend@example.com"
 RECEIVED = "Received: from out.example.net by mx.example.org; 1 Jan 2026 00:00 +0000"

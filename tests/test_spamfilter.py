@@ -4,15 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailnb import SpamFilter, expiry, learner
-from mailnb.lesson import Lesson, Outcome
+from mailnb import SpamFilter
+from mailnb.learning import expiry, learner
+from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.model import tuning
 from mailnb.model.counts import combined
 from mailnb.settings import Override, Settings
-from mailnb.store import history
-from mailnb.store.ledger import Ledger
-from tests.mail import ALICE, BOB, ham, message, new_spam, spam, train, trained_filter
-from tests.store.contents import assert_counts_are_the_ledgers_sum
+from mailnb.store.tables import history
+from mailnb.store.tables.ledger import Ledger
+from testbed.contents import assert_counts_are_the_ledgers_sum
+from testbed.mail import ALICE, BOB, ham, message, new_spam, spam, train, trained_filter
 
 POOL = [make(number) for number in range(8) for make in (ham, spam)]
 lessons = st.lists(

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from mailnb.cli.context import Context
+from mailnb.cli.common.context import Context
 from mailnb.errors import MailnbError
 
 # Imported only when run: `mailnb filter` starts once for every message.

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from mailnb.cli.context import Context
-from mailnb.cli.existing import open_existing
-from mailnb.store import backup as backups
-from mailnb.store.database import is_url, name_of
+from mailnb.admin import backup as backups
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.existing import open_existing
+from mailnb.store.location import is_url, name_of
 
 file_argument = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 

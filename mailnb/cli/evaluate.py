@@ -9,15 +9,15 @@ from typing import Any, get_args
 
 import click
 
-from mailnb.cli.context import Context
-from mailnb.cli.output import json_option, with_progress
-from mailnb.cli.results import report_option, show, threshold_option
-from mailnb.cli.sorted_mail import SortedMail, TakesGlobs
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.output import json_option, with_progress
+from mailnb.cli.common.results import report_option, show, threshold_option
+from mailnb.cli.common.sorted_mail import SortedMail, TakesGlobs
 from mailnb.evaluation.corpus import CorpusError, in_arrival_order, read_index
-from mailnb.evaluation.replay import Feedback, Habits, replay, scratch_filter
 from mailnb.evaluation.results import Results
+from mailnb.evaluation.simulate import Feedback, Habits, scratch_filter, simulate
 from mailnb.evaluation.skips import Skips
-from mailnb.mail.sources import Mail, Skipped, read_mail
+from mailnb.mailboxes.files import Mail, Skipped, read_mail
 from mailnb.verdict import Label
 
 COUNT = click.IntRange(min=0)
@@ -114,7 +114,7 @@ def evaluate(
         if len(samples) <= warm_up:
             raise CorpusError(f"There are only {len(samples):,} messages. Lower --warm-up.")
         steps = with_progress(samples, "Replaying", len(samples))
-        results = replay(spam_filter, steps, habits, warm_up=warm_up)
+        results = simulate(spam_filter, steps, habits, warm_up=warm_up)
     notes = [*_notes(results, index or ", ".join(spam + ham), habits), *skips.notes]
     details = {**asdict(habits), "skipped": skips.counts}
     show(results, "mailnb evaluation", notes, details, report=report, as_json=as_json)

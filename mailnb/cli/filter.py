@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from mailnb.cli.context import Context
+from mailnb.cli.common.context import Context
 from mailnb.delivery.pipe import filter_message
 from mailnb.errors import MailnbError
 from mailnb.printable import printable

@@ -11,13 +11,13 @@ from typing import Any
 
 import click
 
-from mailnb.cli.context import Context
-from mailnb.cli.output import json_option, print_json, with_progress
+from mailnb.admin.undo import Selection, outcome, undo
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.output import json_option, print_json, with_progress
+from mailnb.cli.common.whose_model import print_warnings, scoring_warnings
 from mailnb.cli.stats import shown_time
-from mailnb.cli.whose_model import print_warnings, scoring_warnings
 from mailnb.printable import printable
-from mailnb.store.history import Event
-from mailnb.undo import Selection, outcome, undo
+from mailnb.store.tables.history import Event
 
 PREVIEWED = 20
 

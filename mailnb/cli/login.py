@@ -4,12 +4,12 @@ from contextlib import closing
 
 import click
 
-from mailnb.cli.context import Context
+from mailnb.cli.common.context import Context
 from mailnb.errors import SettingsError
-from mailnb.feedback.accounts import Account, single_accounts
-from mailnb.feedback.mailbox import LoginError
-from mailnb.feedback.oauth import Authorization
-from mailnb.feedback.oauth_redirect import RedirectListener
+from mailnb.mailboxes.accounts import Account, single_accounts
+from mailnb.mailboxes.imap.oauth import Authorization
+from mailnb.mailboxes.imap.oauth_redirect import RedirectListener
+from mailnb.mailboxes.mailbox import LoginError
 
 
 @click.command()

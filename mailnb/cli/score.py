@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from mailnb.cli.context import Context
-from mailnb.cli.mail_paths import MailPaths, paths_argument
-from mailnb.cli.mailbox_options import given_account, mailbox_options
-from mailnb.cli.output import json_option, print_json, print_table
-from mailnb.cli.tally import Tally
-from mailnb.cli.whose_model import print_warnings, scoring_warnings, user_option
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.mail_paths import MailPaths, paths_argument
+from mailnb.cli.common.mailbox_options import given_account, mailbox_options
+from mailnb.cli.common.output import json_option, print_json, print_table
+from mailnb.cli.common.tally import Tally
+from mailnb.cli.common.whose_model import print_warnings, scoring_warnings, user_option
 from mailnb.mail.headers import first, header_text, read_fields
 from mailnb.printable import printable
 from mailnb.settings import Settings
@@ -141,7 +141,7 @@ class _Explained:
 def _from_mailbox(
     settings: Settings, user: str, message_id: str, options: dict[str, Any]
 ) -> tuple[str, bytes]:
-    from mailnb.feedback.accounts import accounts_of, find_message
+    from mailnb.mailboxes.accounts import accounts_of, find_message
 
     given = given_account(settings, user, **options)
     if not (accounts := [given] if given else accounts_of(settings, user)):

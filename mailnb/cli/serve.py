@@ -3,7 +3,7 @@
 import click
 from msgspec.structs import replace
 
-from mailnb.cli.context import Context
+from mailnb.cli.common.context import Context
 from mailnb.settings import Settings
 from mailnb.settings.endpoints import parse_address, parse_destination
 
@@ -40,7 +40,7 @@ def serve(context: Context, /, **options: str | None) -> None:
     Example:
       mailnb serve --lmtp 127.0.0.1:10024 --next-hop lmtp://127.0.0.1:24
     """
-    from mailnb.delivery import server
+    from mailnb.server import serve as server
 
     given = {name: text for name, text in options.items() if text is not None}
 
@@ -48,4 +48,4 @@ def serve(context: Context, /, **options: str | None) -> None:
         settings = context.settings = context.read_settings()
         return context.db, replace(settings, serve=replace(settings.serve, **given))
 
-    server.serve(configuration, "mailnb.cli.serve_background")
+    server.serve(configuration, "mailnb.server.sync_process")

@@ -5,15 +5,15 @@ from datetime import datetime
 import click
 from rich.filesize import decimal
 
-from mailnb.cli.context import Context
-from mailnb.cli.output import json_option, print_json
-from mailnb.cli.whose_model import print_warnings, scoring_warnings
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.output import json_option, print_json
+from mailnb.cli.common.whose_model import print_warnings, scoring_warnings
 from mailnb.model.summary import Summary
 from mailnb.model.tuning import MIN_LABELS
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.schema import FORMAT_VERSION, SITE
-from mailnb.store.usage import usage
+from mailnb.store.tables.schema import FORMAT_VERSION, SITE
+from mailnb.store.tables.usage import usage
 
 
 @click.command()

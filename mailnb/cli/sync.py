@@ -12,19 +12,19 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from mailnb.cli.context import Context
-from mailnb.cli.mailbox_options import given_account, mailbox_options
-from mailnb.cli.output import json_option, print_json
-from mailnb.cli.tally import Tally
-from mailnb.cli.whose_model import learning_warnings, print_warnings
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.mailbox_options import given_account, mailbox_options
+from mailnb.cli.common.output import json_option, print_json
+from mailnb.cli.common.tally import Tally
+from mailnb.cli.common.whose_model import learning_warnings, print_warnings
 from mailnb.errors import MailnbError, StoreError
-from mailnb.feedback.accounts import Account, accounts_of, all_accounts
-from mailnb.feedback.mailbox import Stop
 from mailnb.feedback.report import Report
-from mailnb.feedback.syncer import Syncer
+from mailnb.feedback.schedule.runner import Syncer
+from mailnb.mailboxes.accounts import Account, accounts_of, all_accounts
+from mailnb.mailboxes.mailbox import Stop
 from mailnb.printable import printable
 from mailnb.settings import Settings
-from mailnb.store.database import name_of
+from mailnb.store.location import name_of
 
 log = logging.getLogger("mailnb.sync")
 

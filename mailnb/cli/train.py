@@ -5,16 +5,21 @@ from itertools import islice
 
 import click
 
-from mailnb.cli.context import Context
-from mailnb.cli.mail_paths import MailPaths, paths_argument
-from mailnb.cli.output import json_option, print_json, with_progress
-from mailnb.cli.sorted_mail import SortedMail, TakesGlobs
-from mailnb.cli.tally import Tally
-from mailnb.cli.whose_model import learning_warnings, print_warnings, scoring_warnings, user_option
-from mailnb.lesson import Lesson
-from mailnb.mail.sources import Mail, Skipped
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.mail_paths import MailPaths, paths_argument
+from mailnb.cli.common.output import json_option, print_json, with_progress
+from mailnb.cli.common.sorted_mail import SortedMail, TakesGlobs
+from mailnb.cli.common.tally import Tally
+from mailnb.cli.common.whose_model import (
+    learning_warnings,
+    print_warnings,
+    scoring_warnings,
+    user_option,
+)
+from mailnb.learning.lesson import Lesson
+from mailnb.mailboxes.files import Mail, Skipped
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.schema import SITE
+from mailnb.store.tables.schema import SITE
 
 # Other writers wait for a batch, and each batch ends with saving the model.
 BATCH = 200

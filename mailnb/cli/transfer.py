@@ -11,13 +11,13 @@ from typing import IO, cast
 
 import click
 
-from mailnb.cli.context import Context
-from mailnb.cli.existing import open_existing
-from mailnb.cli.output import with_progress
-from mailnb.cli.whose_model import learning_warnings, print_warnings, stored_name
+from mailnb.admin.transfer import MAGIC, ExportError, Import, export_lines
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.existing import open_existing
+from mailnb.cli.common.output import with_progress
+from mailnb.cli.common.whose_model import learning_warnings, print_warnings, stored_name
 from mailnb.printable import printable
-from mailnb.store.new_file import new_file
-from mailnb.store.transfer import MAGIC, ExportError, Import, export_lines
+from mailnb.safe_file import new_file
 
 _GZIP = b"\x1f\x8b"
 _FILE = click.Path(dir_okay=False, allow_dash=True, readable=False)

@@ -9,17 +9,17 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from mailnb.cli.context import Context
-from mailnb.cli.mailbox_options import given_account, mailbox_options
-from mailnb.cli.output import json_option, with_progress
-from mailnb.cli.results import report_option, show, threshold_option
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.mailbox_options import given_account, mailbox_options
+from mailnb.cli.common.output import json_option, with_progress
+from mailnb.cli.common.results import report_option, show, threshold_option
 from mailnb.errors import SettingsError
 from mailnb.evaluation.archive import Archive, FileArchive, MailboxArchive
-from mailnb.evaluation.replay import scratch_filter
 from mailnb.evaluation.results import Results
+from mailnb.evaluation.simulate import scratch_filter
 from mailnb.evaluation.skips import Skips
 from mailnb.evaluation.trial import MIN_EACH, Split, Trial, split
-from mailnb.feedback.accounts import Account, accounts_of
+from mailnb.mailboxes.accounts import Account, accounts_of
 from mailnb.settings.sync import SyncSettings
 from mailnb.verdict import LABELS, Label
 

@@ -4,17 +4,17 @@ from datetime import datetime
 
 import click
 
-from mailnb.cli.context import Context
-from mailnb.cli.existing import open_existing
-from mailnb.cli.output import json_option, print_json, print_table
+from mailnb.cli.common.context import Context
+from mailnb.cli.common.existing import open_existing
+from mailnb.cli.common.output import json_option, print_json, print_table
+from mailnb.cli.common.whose_model import learning_warnings, print_warnings, stored_name
 from mailnb.cli.stats import shown_time
-from mailnb.cli.whose_model import learning_warnings, print_warnings, stored_name
 from mailnb.errors import StoreError
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
-from mailnb.store import rows
-from mailnb.store.schema import LEDGER, SITE
-from mailnb.store.usage import changed_at
+from mailnb.store.tables import rows
+from mailnb.store.tables.schema import LEDGER, SITE
+from mailnb.store.tables.usage import changed_at
 from mailnb.users import bare_login
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from mailnb.delivery import metrics
-from mailnb.delivery.journal import complain
+from mailnb.delivery.log import complain
 from mailnb.settings.serve import ServeSettings
 
 # Neither large messages nor stalled ones may crowd out everyday mail: a message this small is

@@ -11,12 +11,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from email.utils import formatdate
 
-from mailnb.delivery import milter_wire as wire
-from mailnb.delivery.journal import Result, complain
 from mailnb.delivery.limits import Client, refuse
-from mailnb.delivery.milter_wire import ACCEPT, CONTINUE, Option, ProtocolError
+from mailnb.delivery.log import Result, complain
 from mailnb.delivery.service import Service
 from mailnb.delivery.stamp import Recipient, Stamper, shared_verdict
+from mailnb.delivery.wire import milter as wire
+from mailnb.delivery.wire.milter import ACCEPT, CONTINUE, Option, ProtocolError
 from mailnb.mail.mime import MAX_READ_BYTES
 from mailnb.verdict import Verdict
 

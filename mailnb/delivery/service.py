@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 
-from mailnb.delivery import journal, metrics
+from mailnb.delivery import log, metrics
 from mailnb.delivery.limits import Limits
-from mailnb.delivery.pool import Pool, WorkError
 from mailnb.delivery.stamp import Recipient, Stamper
+from mailnb.delivery.workers.pool import Pool, WorkError
 from mailnb.mail.mime import MAX_READ_BYTES
 from mailnb.settings import Settings
 from mailnb.verdict import Label, Verdict
@@ -49,7 +49,7 @@ class Service:
                 verdicts = dict(zip(users, scored, strict=True))
             except WorkError as error:
                 metrics.SCORING_FAILURES.inc()
-                journal.complain(f"mail is passing unscored: {error}")
+                log.complain(f"mail is passing unscored: {error}")
         return [verdicts.get(r.user) if r.wants_verdict else None for r in recipients]
 
     async def teach(self, user: str, raw: bytes, label: Label | None) -> bool | None:
@@ -58,7 +58,7 @@ class Service:
         try:
             return bool(await self._learners.run("teach", (user, label), raw))
         except WorkError as error:
-            journal.complain(f"a message was not learned: {error}")
+            log.complain(f"a message was not learned: {error}")
             return None
 
     def record(
@@ -71,16 +71,16 @@ class Service:
         started: float,
         sender: str = "",
         queue_id: str = "",
-        result: journal.Result = "passed",
+        result: log.Result = "passed",
         reply: str = "",
     ) -> None:
         """Log and count a message. `started` is `time.monotonic()` when it had all arrived."""
         seconds = time.monotonic() - started
         metrics.SECONDS.observe(seconds)
-        message = journal.message_fields(raw, sender, queue_id)
+        message = log.message_fields(raw, sender, queue_id)
         ending = f"ms={seconds * 1000:.1f} via={via} result={result}"
         if reply:
-            ending += f" reply={journal.value(reply)}"
+            ending += f" reply={log.value(reply)}"
         for recipient, verdict in zip(recipients, verdicts, strict=True):
-            metrics.messages(via, journal.verdict_name(recipient, verdict), result).inc()
-            journal.write_line(f"{message} {journal.verdict_fields(recipient, verdict)} {ending}")
+            metrics.messages(via, log.verdict_name(recipient, verdict), result).inc()
+            log.write_line(f"{message} {log.verdict_fields(recipient, verdict)} {ending}")

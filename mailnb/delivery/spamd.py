@@ -14,13 +14,13 @@ import zlib
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from mailnb.delivery import spamd_wire as wire
-from mailnb.delivery.journal import complain
 from mailnb.delivery.limits import Client, refuse
+from mailnb.delivery.log import complain
 from mailnb.delivery.pipe import split_mbox_line
 from mailnb.delivery.service import Service
-from mailnb.delivery.spamd_wire import Refusal, Request
 from mailnb.delivery.stamp import Headers, Recipient, Stamper
+from mailnb.delivery.wire import spamd as wire
+from mailnb.delivery.wire.spamd import Refusal, Request
 from mailnb.mail.mime import MAX_READ_BYTES
 from mailnb.verdict import Verdict
 

@@ -6,10 +6,10 @@ from contextlib import closing
 from datetime import datetime
 
 from mailnb.doctor.findings import Finding, Status
-from mailnb.feedback.accounts import Account
-from mailnb.feedback.roles import Role
 from mailnb.feedback.rules import NEARLY_ALL
 from mailnb.feedback.status import AccountStatus, account_status
+from mailnb.mailboxes.accounts import Account
+from mailnb.mailboxes.roles import Role
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from mailnb.doctor import accounts, delivery, files, round_trip
 from mailnb.doctor.findings import Finding, Status, guarded, worst
 from mailnb.errors import MailnbError
-from mailnb.feedback.accounts import Account, accounts_of, all_accounts
+from mailnb.mailboxes.accounts import Account, accounts_of, all_accounts
 from mailnb.settings import Settings
 from mailnb.settings.endpoints import Destination
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.schema import SITE
+from mailnb.store.tables.schema import SITE
 
 _ANY_MESSAGE = b"Subject: Hello\r\n\r\nHello.\r\n"
 

@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Iterator
 
-from mailnb.delivery.nexthop import probe
+from mailnb.delivery.nexthop.factory import probe
 from mailnb.doctor.findings import Finding, Status
 from mailnb.settings import Settings
 from mailnb.settings.endpoints import Address, parse_address

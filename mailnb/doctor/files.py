@@ -16,8 +16,10 @@ from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import StoreError
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.database import Database, connect, is_url, name_of, stored_version
-from mailnb.store.schema import FORMAT_VERSION
+from mailnb.store.database import Database
+from mailnb.store.factory import connect, stored_version
+from mailnb.store.location import is_url, name_of
+from mailnb.store.tables.schema import FORMAT_VERSION
 
 LOW_DISK_BYTES = 200 << 20
 # Reading a larger file through would make a monitoring system time out.

@@ -11,11 +11,11 @@ from mailnb.doctor.accounts import NO_SIEVE_RULE
 from mailnb.doctor.delivery import connect, listeners
 from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import MailnbError
-from mailnb.feedback.accounts import accounts_of
-from mailnb.feedback.mailbox import Folder, Mailbox
-from mailnb.feedback.roles import Role
 from mailnb.lists import GTUBE
 from mailnb.mail.headers import first, read_fields
+from mailnb.mailboxes.accounts import accounts_of
+from mailnb.mailboxes.mailbox import Folder, Mailbox
+from mailnb.mailboxes.roles import Role
 from mailnb.settings import Settings
 from mailnb.settings.endpoints import Destination
 

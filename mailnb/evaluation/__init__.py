@@ -1,1 +1,1 @@
-"""Measures the filter on labelled mail: replay, metrics and report."""
+"""Measures the filter on labelled mail: simulation, metrics and report."""

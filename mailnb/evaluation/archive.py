@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 
 from mailnb.evaluation.corpus import CorpusError
 from mailnb.evaluation.skips import Skips
-from mailnb.feedback.mailbox import (
+from mailnb.mailboxes.files import STDIN, Mail, read_mail
+from mailnb.mailboxes.mailbox import (
     ANSWERED,
     DELETED,
     JUNK_KEYWORD,
@@ -21,8 +22,7 @@ from mailnb.feedback.mailbox import (
     FolderError,
     Mailbox,
 )
-from mailnb.feedback.roles import Role, role_of
-from mailnb.mail.sources import STDIN, Mail, read_mail
+from mailnb.mailboxes.roles import Role, role_of
 from mailnb.settings.sync import SyncSettings
 from mailnb.verdict import Label
 

@@ -10,7 +10,7 @@ from typing import IO
 from mailnb.errors import MailnbError
 from mailnb.evaluation.skips import Skips
 from mailnb.mail.identity import identity
-from mailnb.mail.sources import MAX_MESSAGE_BYTES, Mail
+from mailnb.mailboxes.files import MAX_MESSAGE_BYTES, Mail
 from mailnb.printable import printable
 from mailnb.verdict import LABELS, Label
 

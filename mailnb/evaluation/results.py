@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mailnb.evaluation import metrics
 from mailnb.evaluation.metrics import Rate, Scores
-from mailnb.lesson import Lesson
+from mailnb.learning.lesson import Lesson
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import LABELS, Explanation, Label, Reason, Verdict
 

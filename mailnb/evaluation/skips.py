@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from mailnb.mail.sources import Mail, Skipped
+from mailnb.mailboxes.files import Mail, Skipped
 from mailnb.printable import printable
 
 

@@ -9,7 +9,7 @@ from mailnb.evaluation.archive import Item
 from mailnb.evaluation.corpus import CorpusError
 from mailnb.evaluation.results import USER, Results
 from mailnb.evaluation.skips import Skips
-from mailnb.lesson import Lesson
+from mailnb.learning.lesson import Lesson
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import LABELS, Label
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from mailnb.feedback.mailbox import DELETED, MAX_MESSAGE_BYTES, Folder, FolderError, Mailbox
-from mailnb.feedback.marks import content_of, read_mark
+from mailnb.feedback.fingerprint import content_of, read_mark
 from mailnb.feedback.records import Records
 from mailnb.mail.headers import read_fields
+from mailnb.mailboxes.mailbox import DELETED, MAX_MESSAGE_BYTES, Folder, FolderError, Mailbox
 
 
 class Bodies:

@@ -12,12 +12,12 @@ import msgspec
 from msgspec import msgpack
 
 from mailnb.errors import StoreError
-from mailnb.feedback.accounts import Account
-from mailnb.feedback.mailbox import Cursor
 from mailnb.feedback.rules import Memory, Side
+from mailnb.mailboxes.accounts import Account
+from mailnb.mailboxes.mailbox import Cursor
 from mailnb.spamfilter import SpamFilter
-from mailnb.store import Database
-from mailnb.store.folders import AccountRows
+from mailnb.store.database import Database
+from mailnb.store.tables.folders import AccountRows
 
 PAGES = 32
 RETRY_UNREADABLE_SECONDS = 600

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mailnb.errors import MailnbError
-from mailnb.feedback.accounts import Account
 from mailnb.feedback.rules import Teaching
-from mailnb.lesson import Outcome
+from mailnb.learning.lesson import Outcome
+from mailnb.mailboxes.accounts import Account
 
 
 class Junked(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from mailnb.feedback.mailbox import (
+from mailnb.mailboxes.mailbox import (
     ANSWERED,
     DELETED,
     JUNK_KEYWORD,

@@ -3,11 +3,11 @@
 import time
 from typing import NamedTuple
 
-from mailnb.feedback.accounts import Account
 from mailnb.feedback.records import decode_state
+from mailnb.mailboxes.accounts import Account
 from mailnb.printable import printable
-from mailnb.store import Database
-from mailnb.store.folders import AccountRows, Status
+from mailnb.store.database import Database
+from mailnb.store.tables.folders import AccountRows, Status
 
 # Quiet passes come too often for each to be worth a write.
 NOTE_SECONDS = 30

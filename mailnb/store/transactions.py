@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from mailnb.errors import StoreError
-from mailnb.store import schema
 from mailnb.store.database import Row, Value
+from mailnb.store.tables import schema
 
 # How long a lock is waited for, by a read that mail may be waiting on and by everything else.
 READ_SECONDS = 2.0

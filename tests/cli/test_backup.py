@@ -10,11 +10,11 @@ import pytest
 
 from mailnb import SpamFilter
 from mailnb.store import transactions
-from mailnb.store.sqlite import PAGE_BYTES
-from tests.cli.running import Shell
-from tests.mail import ALICE, BOB, ham, new_spam, spam, trained_filter
-from tests.servers.postgresql import location, postgresql  # noqa: F401
-from tests.store.contents import assert_counts_are_the_ledgers_sum, contents, fill_folder_tables
+from mailnb.store.sqlite.database import PAGE_BYTES
+from testbed.contents import assert_counts_are_the_ledgers_sum, contents, fill_folder_tables
+from testbed.mail import ALICE, BOB, ham, new_spam, spam, trained_filter
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
+from testbed.shell import Shell
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from mailnb.cli import cli
 from mailnb.demo import story
 from mailnb.demo.samples import sample
 from mailnb.mail.identity import identity
-from tests.mail import ALICE, BOB, new_spam
+from testbed.mail import ALICE, BOB, new_spam
 
 
 def test_a_move_changes_one_users_verdict_and_nothing_of_the_persons_own(tmp_path):

@@ -12,13 +12,13 @@ from click.testing import CliRunner
 
 from mailnb.cli import cli
 from mailnb.doctor import files
-from mailnb.store.database import connect, stored_version
-from tests.mail import ALICE, BOB, ham, new_spam, spam, trained_filter
-from tests.servers.dovecot import Dovecot
-from tests.servers.mailnb import Mailnb
-from tests.servers.postfix import Postfix
-from tests.servers.postgresql import location, postgresql, postgresql_url  # noqa: F401
-from tests.servers.process import HOST, free_port
+from mailnb.store.factory import connect, stored_version
+from testbed.mail import ALICE, BOB, ham, new_spam, spam, trained_filter
+from testbed.servers.dovecot import Dovecot
+from testbed.servers.mailnb import Mailnb
+from testbed.servers.postfix import Postfix
+from testbed.servers.postgresql import location, postgresql, postgresql_url  # noqa: F401
+from testbed.servers.process import HOST, free_port
 
 FLAGGED = (
     b"X-Spam: Yes\r\nX-Spam-Flag: YES\r\n"

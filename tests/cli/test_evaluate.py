@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from mailnb.cli import cli
-from tests.cli.running import folder_of
-from tests.mail import ham, new_spam, spam
+from testbed.mail import ham, new_spam, spam
+from testbed.shell import folder_of
 
 MAIL = [pair for n in range(30) for pair in (("ham", ham(n)), ("spam", spam(n)))]
 MAIL += [("spam", new_spam(40))]

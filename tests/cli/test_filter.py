@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from mailnb.lists import GTUBE
-from tests.mail import ALICE, ham, message, spam, trained_filter
-from tests.servers.mailnb import PROGRAM
+from testbed.mail import ALICE, ham, message, spam, trained_filter
+from testbed.servers.mailnb import PROGRAM
 
 MBOX_LINE = b"From sender@example.net  Thu Jan  1 00:00:00 2026\n"
 OURS = re.compile(rb"(?m)^X-Spam[\w-]*: .*\n")

@@ -5,11 +5,11 @@ from datetime import datetime
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.lesson import Lesson, Outcome
-from tests.cli.running import Shell
-from tests.mail import ALICE, BOB, message, new_spam, trained_filter
-from tests.servers.postgresql import location, postgresql  # noqa: F401
-from tests.store.contents import assert_counts_are_the_ledgers_sum, contents
+from mailnb.learning.lesson import Lesson, Outcome
+from testbed.contents import assert_counts_are_the_ledgers_sum, contents
+from testbed.mail import ALICE, BOB, message, new_spam, trained_filter
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
+from testbed.shell import Shell
 
 SHOP = message("Sale", from_="Shop <news@mail.shop.example>", Message_ID="<1@shop>")
 FAKE = message("Win", from_='"news@mail.shop.example" <x@myshop.example>', subject="\x1b[2J[bold]")

@@ -8,12 +8,12 @@ import requests
 from click.testing import CliRunner
 
 from mailnb.cli import cli
-from mailnb.feedback.accounts import single_accounts
-from mailnb.feedback.oauth import ConsentError
+from mailnb.mailboxes.accounts import single_accounts
+from mailnb.mailboxes.imap.oauth import ConsentError
 from mailnb.settings import load_settings
-from tests.mail import ALICE, BOB
-from tests.oauth_provider import provider  # noqa: F401
-from tests.servers.dovecot import Dovecot
+from testbed.mail import ALICE, BOB
+from testbed.oauth_provider import provider  # noqa: F401
+from testbed.servers.dovecot import Dovecot
 
 
 def account(provider, login, port=1):

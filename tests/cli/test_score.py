@@ -1,11 +1,11 @@
 import pytest
 
 from mailnb import SpamFilter
-from tests.cli.running import Shell, folder_of
-from tests.mail import ALICE, BOB, ham, message, spam, trained_filter
-from tests.servers.dovecot import Dovecot
-from tests.servers.process import HOST
-from tests.store.contents import contents
+from testbed.contents import contents
+from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
+from testbed.servers.dovecot import Dovecot
+from testbed.servers.process import HOST
+from testbed.shell import Shell, folder_of
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ import sys
 import pytest
 
 from mailnb import SpamFilter
-from tests.cli.running import Shell
-from tests.feedback.people import ANSWERED, ImapPerson, MaildirPerson
-from tests.mail import ALICE, spam, trained_filter
-from tests.oauth_provider import provider  # noqa: F401
-from tests.servers.dovecot import Dovecot
-from tests.servers.process import HOST
+from testbed.mail import ALICE, spam, trained_filter
+from testbed.oauth_provider import provider  # noqa: F401
+from testbed.people import ANSWERED, ImapPerson, MaildirPerson
+from testbed.servers.dovecot import Dovecot
+from testbed.servers.process import HOST
+from testbed.shell import Shell
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,9 @@
 import pytest
 
 from mailnb import SpamFilter
-from tests.cli.running import Shell
-from tests.mail import ALICE, BOB, ham, spam
-from tests.servers.postgresql import postgresql, postgresql_url  # noqa: F401
+from testbed.mail import ALICE, BOB, ham, spam
+from testbed.servers.postgresql import postgresql, postgresql_url  # noqa: F401
+from testbed.shell import Shell
 
 FOUND, MOVED, RESCUED = spam(0), spam(1), ham(0)
 

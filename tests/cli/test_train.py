@@ -2,8 +2,8 @@ import pytest
 
 from mailnb import SpamFilter
 from mailnb.cli import train
-from tests.cli.running import Shell, folder_of
-from tests.mail import ALICE, BOB, ham, spam, trained_filter
+from testbed.mail import ALICE, BOB, ham, spam, trained_filter
+from testbed.shell import Shell, folder_of
 
 TRAIN = ("train", "--user", ALICE)
 

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.store import transfer
-from mailnb.store.schema import SITE
-from tests.cli.running import Shell
-from tests.mail import ALICE, BOB, ham, new_spam, spam, trained_filter
-from tests.servers.postgresql import location, postgresql, postgresql_url  # noqa: F401
-from tests.store.contents import assert_counts_are_the_ledgers_sum, contents, fill_folder_tables
+from mailnb.admin import transfer
+from mailnb.store.tables.schema import SITE
+from testbed.contents import assert_counts_are_the_ledgers_sum, contents, fill_folder_tables
+from testbed.mail import ALICE, BOB, ham, new_spam, spam, trained_filter
+from testbed.servers.postgresql import location, postgresql, postgresql_url  # noqa: F401
+from testbed.shell import Shell
 
 
 @pytest.fixture(scope="module")

@@ -10,12 +10,12 @@ from click.testing import CliRunner
 
 from mailnb.cli import cli
 from mailnb.evaluation.archive import Item, MailboxArchive
-from mailnb.evaluation.replay import scratch_filter
+from mailnb.evaluation.simulate import scratch_filter
 from mailnb.evaluation.skips import Skips
 from mailnb.evaluation.trial import Trial, split
-from tests.feedback.people import ANSWERED, SEEN, MaildirPerson
-from tests.mail import ALICE, ham, new_spam, spam
-from tests.servers.dovecot import Dovecot
+from testbed.mail import ALICE, ham, new_spam, spam
+from testbed.people import ANSWERED, SEEN, MaildirPerson
+from testbed.servers.dovecot import Dovecot
 
 START = datetime(2025, 3, 3, tzinfo=UTC).timestamp()
 # By folder, then by the hour of arrival. The last of Junk is new, and the last of INBOX is spam.

@@ -2,12 +2,12 @@
 import subprocess
 
 from mailnb import SpamFilter
-from mailnb.lesson import Lesson
-from mailnb.store.schema import SITE
-from tests.cli.running import Shell
-from tests.mail import ALICE, BOB, message, new_spam, spam, trained_filter
-from tests.servers.postgresql import location, postgresql  # noqa: F401
-from tests.store.contents import contents, fill_folder_tables
+from mailnb.learning.lesson import Lesson
+from mailnb.store.tables.schema import SITE
+from testbed.contents import contents, fill_folder_tables
+from testbed.mail import ALICE, BOB, message, new_spam, spam, trained_filter
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
+from testbed.shell import Shell
 
 
 def names(shell):

@@ -7,9 +7,9 @@ import struct
 import pytest
 
 from mailnb.lists import GTUBE
-from tests.mail import ALICE, BOB, ham, message, spam, trained_filter
-from tests.servers.mailnb import Mailnb
-from tests.servers.process import HOST
+from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
+from testbed.servers.mailnb import Mailnb
+from testbed.servers.process import HOST
 
 SETTINGS = """
 local_domains = ["example.org"]

@@ -10,10 +10,10 @@ import pytest
 from mailnb import SpamFilter
 from mailnb.lists import GTUBE
 from mailnb.mail.mime import MAX_READ_BYTES
-from tests.delivery.peers import without_ours
-from tests.mail import ALICE, BOB, ham, message, spam, trained_filter
-from tests.servers.mailnb import Mailnb
-from tests.servers.process import HOST, require
+from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
+from testbed.peers import without_ours
+from testbed.servers.mailnb import Mailnb
+from testbed.servers.process import HOST, require
 
 SETTINGS = """
 site_model = false

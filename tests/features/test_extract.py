@@ -9,8 +9,8 @@ from mailnb.features import VIEWS, describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
 from mailnb.mail.mime import parse
 from mailnb.mail.splice import rename_headers
-from tests.hostile import HOSTILE
-from tests.mail import ham, message, spam
+from testbed.hostile import HOSTILE
+from testbed.mail import ham, message, spam
 
 RECEIVED = (
     "from out.example.net (out.example.net [192.0.2.7]) by mx.example.org (Postfix) with ESMTP "

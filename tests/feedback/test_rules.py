@@ -6,8 +6,9 @@ import pytest
 
 from mailnb.feedback.status import account_status
 from mailnb.mail.identity import identity
-from mailnb.store.ledger import Ledger
-from tests.feedback.people import (
+from mailnb.store.tables.ledger import Ledger
+from testbed.mail import ALICE, message
+from testbed.people import (
     ANSWERED,
     DELETED,
     FLAGGED,
@@ -19,7 +20,6 @@ from tests.feedback.people import (
     WEAK_HAM,
     WEAK_SPAM,
 )
-from tests.mail import ALICE, message
 
 
 @pytest.fixture(

@@ -4,9 +4,9 @@ import pytest
 
 from mailnb import SpamFilter
 from mailnb.mail.headers import first, read_fields
-from tests.mail import new_spam, train
-from tests.servers.hookups import hooked_up, stock_dovecot
-from tests.servers.process import wait_for
+from testbed.mail import new_spam, train
+from testbed.servers.hookups import hooked_up, stock_dovecot
+from testbed.servers.process import wait_for
 
 OFTEN = {"[sync.server]": "[sync]\ninterval = 0.2\n[sync.server]"}
 

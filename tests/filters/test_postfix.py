@@ -9,14 +9,14 @@ import smtplib
 import pytest
 
 from mailnb.delivery import milter
-from mailnb.delivery.listeners import streams
 from mailnb.delivery.service import Service
 from mailnb.lists import GTUBE
+from mailnb.server.listeners import streams
 from mailnb.settings import Settings
-from tests.mail import ALICE, BOB, ham, message, spam, trained_filter
-from tests.servers.hookups import HOOKUPS, INSIDE, hooked_up, stock_dovecot
-from tests.servers.postfix import Postfix
-from tests.servers.process import HOST, free_port, shipped
+from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
+from testbed.servers.hookups import HOOKUPS, INSIDE, hooked_up, stock_dovecot
+from testbed.servers.postfix import Postfix
+from testbed.servers.process import HOST, free_port, shipped
 
 numbers = itertools.count()
 

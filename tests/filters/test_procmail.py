@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.mail import ham, spam, trained_filter
-from tests.servers.process import require, shipped
+from testbed.mail import ham, spam, trained_filter
+from testbed.servers.process import require, shipped
 
 MBOX_LINE = b"From sender@example.net  Thu Jan  1 00:00:00 2026\n"
 

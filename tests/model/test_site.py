@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.lesson import Lesson
+from mailnb.learning.lesson import Lesson
 from mailnb.model.counts import combined
 from mailnb.settings import Settings
-from mailnb.store.schema import SITE
-from tests.mail import ham, message, newsletter, spam
+from mailnb.store.tables.schema import SITE
+from testbed.mail import ham, message, newsletter, spam
 
 NEWCOMER = "newcomer@example.org"
 

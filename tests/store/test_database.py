@@ -11,11 +11,13 @@ import pytest
 
 from mailnb import SpamFilter
 from mailnb.errors import StoreError
-from mailnb.store import connect, rows, schema, transactions
-from mailnb.store.database import name_of, stored_version
-from tests.mail import ALICE, BOB, ham, spam, trained_filter
-from tests.servers.postgresql import location, postgresql  # noqa: F401
-from tests.store.contents import assert_counts_are_the_ledgers_sum
+from mailnb.store import transactions
+from mailnb.store.factory import connect, stored_version
+from mailnb.store.location import name_of
+from mailnb.store.tables import rows, schema
+from testbed.contents import assert_counts_are_the_ledgers_sum
+from testbed.mail import ALICE, BOB, ham, spam, trained_filter
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
 
 PUT = "INSERT INTO segments (owner, level, digest, data) VALUES (?, ?, ?, ?)"
 
@@ -193,7 +195,8 @@ def test_a_label_learned_on_one_host_counts_on_another_at_once(location):
 
 def test_processes_that_start_at_once_share_one_new_database(location):
     script = (
-        "import sys, sqlite_utils; from mailnb.store import connect; print(flush=True); input()\n"
+        "import sys, sqlite_utils; from mailnb.store.factory import connect\n"
+        "print(flush=True); input()\n"
         f"db = connect(sys.argv[1]); db.rows({PUT!r}, ('a', int(sys.argv[2]), 0, b'')); db.close()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

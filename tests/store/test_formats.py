@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.store import connect
-from mailnb.store.schema import FORMAT_VERSION, TABLES
-from tests.cli.running import Shell
-from tests.mail import ALICE
-from tests.servers.postgresql import location, postgresql  # noqa: F401
-from tests.store.contents import assert_counts_are_the_ledgers_sum
+from mailnb.store.factory import connect
+from mailnb.store.tables.schema import FORMAT_VERSION, TABLES
+from testbed.contents import assert_counts_are_the_ledgers_sum
+from testbed.mail import ALICE
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
+from testbed.shell import Shell
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

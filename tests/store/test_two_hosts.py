@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from mailnb import SpamFilter
-from mailnb.store.leases import Leases
-from tests.mail import ham, message, spam, trained_filter
-from tests.servers.dovecot import Dovecot
-from tests.servers.mailnb import Mailnb
-from tests.servers.postgresql import PASSWORD, PostgreSQL
-from tests.servers.process import HOST, wait_for
-from tests.store.contents import assert_counts_are_the_ledgers_sum
+from mailnb.store.tables.leases import Leases
+from testbed.contents import assert_counts_are_the_ledgers_sum
+from testbed.mail import ham, message, spam, trained_filter
+from testbed.servers.dovecot import Dovecot
+from testbed.servers.mailnb import Mailnb
+from testbed.servers.postgresql import PASSWORD, PostgreSQL
+from testbed.servers.process import HOST, wait_for
 
 USERS = [f"{name}@example.org" for name in ("alice", "bob", "carol", "dave")]
 

@@ -1,0 +1,225 @@
+"""mailnb, bogofilter and rspamd behind one interface, each private and starting from nothing.
+
+A message is a path. The `cpu_to_` methods do their work the filter's fastest way, and return the
+CPU-seconds that the filter took for it.
+"""
+
+import http.client
+import json
+import os
+import pwd
+import resource
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from importlib.metadata import version
+from pathlib import Path
+
+from mailnb import SpamFilter
+from mailnb.learning.lesson import Lesson
+from mailnb.verdict import LABELS, Label
+from testbed.servers.process import HOST, Server, free_port, listening, require
+
+Labelled = list[tuple[Label, Path]]
+
+
+class Contender(ExitStack):
+    def scratch_folder(self) -> Path:
+        return Path(self.enter_context(tempfile.TemporaryDirectory()))
+
+    def cpu_used(self) -> float:
+        raise NotImplementedError
+
+    def score(self, path: Path) -> float:
+        raise NotImplementedError
+
+    def learn(self, label: Label, path: Path) -> None:
+        raise NotImplementedError
+
+    def score_all(self, paths: list[Path]) -> list[float]:
+        return [self.score(path) for path in paths]
+
+    def learn_all(self, messages: Labelled) -> None:
+        for label, path in messages:
+            self.learn(label, path)
+
+    def cpu_to_score(self, paths: list[Path]) -> float:
+        before = self.cpu_used()
+        scores = self.score_all(paths)
+        if len(set(scores)) < 2:
+            raise RuntimeError(f"{type(self).__name__} gave every message the same score")
+        return self.cpu_used() - before
+
+    def cpu_to_learn(self, messages: Labelled) -> float:
+        before = self.cpu_used()
+        self.learn_all(messages)
+        return self.cpu_used() - before
+
+
+class Mailnb(Contender):
+    """Default settings, on a SQLite file."""
+
+    USER = "alice"
+    BATCH = 200
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._filter = self.enter_context(SpamFilter(self.scratch_folder() / "mailnb.db"))
+
+    @staticmethod
+    def version() -> str:
+        return version("mailnb")
+
+    def cpu_used(self) -> float:
+        return time.process_time()
+
+    def score(self, path: Path) -> float:
+        return self._filter.score(self.USER, path.read_bytes()).score
+
+    def learn(self, label: Label, path: Path) -> None:
+        self._filter.learn(self.USER, path.read_bytes(), label)
+
+    def learn_all(self, messages: Labelled) -> None:
+        for start in range(0, len(messages), self.BATCH):
+            batch = messages[start : start + self.BATCH]
+            self._filter.learn_many(self.USER, (Lesson.of(p.read_bytes(), k) for k, p in batch))
+        self._filter.settle(self.USER)
+
+
+class Bogofilter(Contender):
+    """Built-in settings, on Berkeley DB without transactions."""
+
+    FLAGS = {"spam": "--register-spam", "ham": "--register-ham"}  # noqa: RUF012
+    ERROR = 3  # lower exit codes are verdicts
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._folder = self.scratch_folder()
+
+    @staticmethod
+    def program() -> str:
+        return require("bogofilter-bdb", "bogofilter-bdb")
+
+    @classmethod
+    def version(cls) -> str:
+        return subprocess.check_output([cls.program(), "-V"], text=True).split()[2]
+
+    def cpu_used(self) -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    def score(self, path: Path) -> float:
+        if not (self._folder / "wordlist.db").exists():
+            return 0.5
+        return float(self._run("-TT", "-I", path))
+
+    def learn(self, label: Label, path: Path) -> None:
+        self._run(self.FLAGS[label], "-I", path)
+
+    def score_all(self, paths: list[Path]) -> list[float]:
+        lines = self._run("-TT", "-b", paths=paths).splitlines()
+        if len(lines) < len(paths):
+            raise RuntimeError(f"bogofilter scored {len(lines)} of {len(paths)} messages")
+        return [float(line.split()[-1]) for line in lines]
+
+    def learn_all(self, messages: Labelled) -> None:
+        for label in LABELS:
+            self._run(self.FLAGS[label], "-b", paths=[p for k, p in messages if k == label])
+
+    def _run(self, *arguments: str | Path, paths: list[Path] | None = None) -> str:
+        command = [self.program(), "-C", "--db-transaction=no", "-d", self._folder, *arguments]
+        listing = "".join(f"{path}\n" for path in paths or ())
+        done = subprocess.run(command, input=listing, capture_output=True, errors="replace")
+        if not 0 <= done.returncode < self.ERROR:
+            raise RuntimeError(f"bogofilter failed: {done.stderr}")
+        return done.stdout
+
+
+class Rspamd(Contender):
+    """Its Bayes classifier alone, on Redis. The CPU of both counts; the client's does not."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._redis = self.enter_context(_Redis())
+        try:
+            self._server = self.enter_context(_RspamdServer(self._redis.port))
+        except BaseException:
+            self.close()
+            raise
+
+    @staticmethod
+    def version() -> str:
+        require("redis-server", "redis-server")
+        command = [require("rspamd", "rspamd"), "--version"]
+        return subprocess.check_output(command, text=True).split()[3]
+
+    def cpu_used(self) -> float:
+        main = self._server.process.pid
+        workers = Path(f"/proc/{main}/task/{main}/children").read_text().split()
+        ticks = 0
+        for pid in (self._redis.process.pid, main, *workers):
+            user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+            ticks += int(user) + int(system)
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def score(self, path: Path) -> float:
+        reply = json.loads(self._server.post(self._server.scan_port, "/checkv2", path.read_bytes()))
+        symbols = reply.get("symbols", {})
+        return sum(symbol["score"] for name, symbol in symbols.items() if name.startswith("BAYES"))
+
+    def learn(self, label: Label, path: Path) -> None:
+        # It declines some messages, such as those it is already sure of. That is its design.
+        self._server.post(self._server.learn_port, f"/learn{label}", path.read_bytes())
+
+
+class _Redis(Server):
+    def __init__(self) -> None:
+        self._program = require("redis-server", "redis-server")
+        super().__init__()
+        self.port = free_port()
+
+    def command(self) -> list[str | Path]:
+        settings = f'bind {HOST}\nport {self.port}\ndir {self.dir}\nsave ""\n'
+        return [self._program, self.write("redis.conf", settings)]
+
+    def ready(self) -> bool:
+        return listening(self.port)
+
+
+class _RspamdServer(Server):
+    def __init__(self, redis_port: int) -> None:
+        self._program = require("rspamd", "rspamd")
+        super().__init__()
+        self.scan_port, self.learn_port = free_port(), free_port()
+        self._variables = {
+            "DBDIR": self.dir,
+            "RUNDIR": self.dir,
+            "REDIS": f"{HOST}:{redis_port}",
+            "SCAN": f"{HOST}:{self.scan_port}",
+            "LEARN": f"{HOST}:{self.learn_port}",
+            "NO_DNS": f"{HOST}:{free_port()}",
+        }
+
+    def command(self) -> list[str | Path]:
+        config = self.write("rspamd.conf", Path(__file__).with_name("rspamd.conf").read_text())
+        command = [self._program, "--no-fork", "--config", config]
+        if os.geteuid() == 0:  # it refuses to run as root
+            account = pwd.getpwnam("_rspamd")
+            for path in (self.dir, self.log_file):
+                shutil.chown(path, account.pw_uid, account.pw_gid)
+            command += ["--user", "_rspamd", "--group", "_rspamd"]
+        return command + [f"--var={name}={value}" for name, value in self._variables.items()]
+
+    def ready(self) -> bool:
+        ports = (self.scan_port, self.learn_port)
+        return all(listening(port) and self.post(port, "/ping", b"") for port in ports)
+
+    def post(self, port: int, path: str, body: bytes) -> bytes:
+        with closing(http.client.HTTPConnection(HOST, port, timeout=120)) as connection:
+            connection.request("POST", path, body)
+            return connection.getresponse().read()
+
+
+CONTENDERS = {"mailnb": Mailnb, "bogofilter": Bogofilter, "rspamd": Rspamd}

@@ -1,0 +1,114 @@
+"""What the proxy costs beside scoring alone, under smtp-source with 20 connections.
+
+    .venv/bin/python -m contrib.benchmarks.proxy.speed trec06p
+
+A user learns the corpus's first 4,000 messages. An smtp-source sends one file again and again, so
+20 of them run at once, each with one connection and its own message from the last 2,000. This
+process scores the same mixture. The proxy's CPU time is that of all its processes, logging
+included. Needs Linux and Debian's postfix.
+"""
+
+import argparse
+import os
+import random
+import time
+from collections import Counter
+from statistics import median
+from types import SimpleNamespace
+
+from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
+from mailnb import SpamFilter
+from mailnb.learning.lesson import Lesson
+from testbed.load import Sink, conclude, cpu_seconds, processes, smtp_source
+from testbed.mail import ALICE
+from testbed.peers import Talk, as_sent, children, on_the_wire
+from testbed.servers.mailnb import Mailnb
+
+CONNECTIONS = 20
+LOADS = {"connections kept": ("-d",), "a connection for each message": ()}
+
+
+def cpu_to_score(spam_filter: SpamFilter, messages: list[bytes]) -> float:
+    began = time.process_time()
+    for raw in messages:
+        spam_filter.score(ALICE, raw)
+    return time.process_time() - began
+
+
+def under_load(server: Mailnb, messages: list[bytes], count: int, flags: tuple[str]) -> Counter:
+    """Seconds by the clock, and of CPU for each process."""
+    files = [server.dir / f"{number}.eml" for number in range(len(messages))]
+    for file, raw in zip(files, messages, strict=True):
+        file.write_bytes(raw.replace(b"\r\n", b"\n"))
+    before = {pid: cpu_seconds(pid) for pid in processes(server)}
+    began = time.monotonic()
+    sources = [smtp_source(server.ports["smtp"], file, count, *flags) for file in files]
+    if {source.wait() for source in sources} != {0}:
+        raise SystemExit(f"smtp-source failed:\n{server.log()[-2000:]}")
+    clock = time.monotonic() - began
+    return Counter({"clock": clock} | {pid: cpu_seconds(pid) - cpu for pid, cpu in before.items()})
+
+
+def milliseconds(port: int, raw: bytes) -> float:
+    """From connecting to the answer to the message, after a pause in which everything sleeps."""
+    wire = on_the_wire(raw)
+    time.sleep(0.02)
+    began = time.perf_counter()
+    with Talk(SimpleNamespace(ports={"smtp": port}), "smtp") as talk:
+        talk.start_data(ALICE)
+        if talk.finish(wire) != [250]:
+            raise SystemExit("A message was not taken.")
+        return (time.perf_counter() - began) * 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("corpus", help="a folder in the TREC layout, or its index")
+    parser.add_argument("--send", metavar="CORPUS", help="send from this one instead")
+    parser.add_argument("--rounds", type=positive, default=10, help="of 20 messages (default: 10)")
+    parser.add_argument("--repeat", type=positive, default=100, help="times each (default: 100)")
+    options = parser.parse_args()
+    lessons = load(options.corpus)[:LEARNED]
+    latest = [as_sent(p.read_bytes()) for _, p in load(options.send or options.corpus)[-SCORED:]]
+    sample = random.Random(0).choices(latest, k=options.rounds * CONNECTIONS)
+    total = len(sample) * options.repeat
+
+    with Sink() as sink, Mailnb("smtp", next_hop=sink.url) as server, SpamFilter(server.db) as spam:
+        spam.learn_many(ALICE, (Lesson.of(path.read_bytes(), label) for label, path in lessons))
+        spam.settle(ALICE)
+        alone, used = 0.0, {name: Counter() for name in LOADS}
+        for start in range(0, len(sample), CONNECTIONS):
+            messages = sample[start : start + CONNECTIONS]
+            alone += cpu_to_score(spam, messages * options.repeat)
+            for name, flags in LOADS.items():
+                used[name] += under_load(server, messages, options.repeat, flags)
+        added = median(
+            milliseconds(server.ports["smtp"], raw) - milliseconds(sink.port, raw)
+            for raw in latest[::10]
+        )
+        front, workers, log = server.process.pid, children(server, "worker"), server.log()
+
+    checks = {"every message was scored": log.count(f"model={ALICE}") == log.count("result=")}
+    print(f"Scoring alone: {total / alone:,.0f} messages per CPU-second")
+    for name, seconds in used.items():
+        clock = seconds.pop("clock")
+        shares = [seconds[pid] / clock for pid in workers]
+        kept = alone / seconds.total()
+        print(
+            f"Proxy, {name}: {total / seconds.total():,.0f} per CPU-second ({kept:.0%}), "
+            f"{total / clock:,.0f} a second. Cores used: {seconds[front] / clock:.2f} by the front "
+            f"end, {' + '.join(f'{share:.2f}' for share in shares)} by the workers"
+        )
+        if LOADS[name]:
+            checks[f"over 20 connections it keeps {kept:.0%} (at least 60%)"] = kept >= 0.6
+            cores = len(os.sched_getaffinity(0))
+            shared = len(workers) == cores and min(shares) > max(shares) / 2
+            checks["every core has a worker, and the load is shared"] = shared
+    checks[f"idle: adds {added:.1f} ms at the median (under 5)"] = added < 5
+    conclude(checks)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""The site model: a corpus dealt out to 20 users, and a 21st who has learned nothing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from contrib.benchmarks.scenarios.mail import Corpora, Message, errors, flagged, only, total, train
+from mailnb import SpamFilter
+
+USERS = [f"user{number}@example.org" for number in range(20)]
+NEWCOMER = "newcomer@example.org"
+
+
+def new_user(corpora: Corpora) -> Iterator[str]:
+    """Every tenth message is held out. Those of each 3,000 are scored once the rest are learned."""
+    for backwards in (None, USERS[7]):
+        newcomer, others = [], []
+        with SpamFilter(":memory:") as site:
+            for start in range(0, len(corpora.main), 3000):
+                stretch = corpora.main[start : start + 3000]
+                _deal(site, [m for n, m in enumerate(stretch) if n % 10], backwards)
+                newcomer.append(errors(site, stretch[::10], NEWCOMER))
+                others += [errors(site, stretch[::10], user) for user in USERS[:5]]
+            name = "one user labels backwards" if backwards else "all label truly"
+            yield f"{name}, newcomer: {total(newcomer)}"
+            yield f"{name}, five of the others: {total(others)}"
+            if not backwards:
+                yield from _newsletter(site, corpora.modern)
+    with SpamFilter(":memory:") as site:
+        _deal(site, corpora.main[:-4000], None)
+        later = corpora.main[-4000:]
+        yield f"on the last 4,000, none of them learned, newcomer: {errors(site, later, NEWCOMER)}"
+        yield f"  and modern ham: {errors(site, corpora.modern, NEWCOMER)}"
+        yield f"  and notices: {errors(site, corpora.notices, NEWCOMER)}"
+        for label in ("ham", "spam"):
+            train(site, only(label, corpora.main[-5000:-4000])[:40], label)
+            yield f"  after 40 {label} of their own: {errors(site, later, label)}"
+            yield f"    and modern ham: {errors(site, corpora.modern, label)}"
+
+
+def _deal(site: SpamFilter, messages: list[Message], backwards: str | None) -> None:
+    for number, message in enumerate(messages):
+        user, lesson = USERS[number % len(USERS)], message.lesson
+        if user == backwards:
+            lesson = replace(lesson, label="ham" if lesson.label == "spam" else "spam")
+        site.learn_many(user, [lesson])
+
+
+def _newsletter(site: SpamFilter, issues: list[Message]) -> Iterator[str]:
+    """Ten users junk five issues. An established user and a new one keep them."""
+    for issue in issues[:5]:
+        for user in USERS[:10]:
+            site.learn_many(user, [replace(issue.lesson, label="spam")])
+        for user in (USERS[10], "keeper"):
+            site.learn_many(user, [issue.lesson.as_kept()])
+    site.update_site_model(force=True)
+    for name, user in (
+        ("junked", USERS[0]),
+        ("kept", USERS[10]),
+        ("has only kept", "keeper"),
+        ("never saw", NEWCOMER),
+    ):
+        count = sum(flagged(site, issue, user) for issue in issues[5:105])
+        yield f"a list that ten users junk, for one who {name} it: {count} of the next 100 flagged"

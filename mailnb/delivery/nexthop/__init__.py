@@ -1,0 +1,1 @@
+"""The ways out: SMTP, LMTP and Maildir."""

@@ -1,0 +1,76 @@
+"""Scores a message and hands each recipient's copy to the next hop."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+
+from mailnb.delivery.log import Result
+from mailnb.delivery.nexthop.hop import Transaction
+from mailnb.delivery.nexthop.smtp_client import Reply
+from mailnb.delivery.service import Service
+from mailnb.delivery.stamp import Headers, sealed
+from mailnb.delivery.wire.envelope import Envelope
+
+ABANDONED = Reply(451, ["4.3.0 Not delivered, try again later"])
+
+_RESULTS: dict[int, Result] = {2: "passed", 4: "deferred", 5: "refused"}
+
+
+async def deliver(
+    service: Service,
+    transaction: Transaction,
+    envelope: Envelope,
+    raw: bytes,
+    *,
+    via: str,
+    wanted: Callable[[], bool],
+) -> AsyncIterator[Reply]:
+    """A reply for each recipient in turn, as soon as it is known.
+
+    Once delivery is no longer `wanted`, no further copy goes out: the client will send the whole
+    message again.
+    """
+    started = time.monotonic()
+    stamper = service.stamper
+    recipients = [stamper.recipient(mailbox.address) for mailbox in envelope.recipients]
+    renamed = stamper.rename(raw) if any(r.local for r in recipients) else raw
+    if all(r.local for r in recipients):
+        raw = renamed
+    verdicts = await service.score(recipients, renamed)
+
+    # Recipients whose copies would be the same bytes share one.
+    kinds = [
+        (sealed(stamper.headers(verdict, recipient.mode), raw), recipient.local)
+        for recipient, verdict in zip(recipients, verdicts, strict=True)
+    ]
+    sharers: dict[tuple[Headers, bool], list[int]] = {}
+    for index, kind in enumerate(kinds):
+        sharers.setdefault(kind, []).append(index)
+
+    replies: dict[int, Reply] = {}
+    for index, (headers, local) in enumerate(kinds):
+        if index not in replies:
+            group = sharers[headers, local]
+            mailboxes = [envelope.recipients[member] for member in group]
+            if wanted():
+                answers = await transaction.send(mailboxes, headers, renamed if local else raw)
+            else:
+                answers = [ABANDONED] * len(group)
+            replies.update(zip(group, answers, strict=True))
+        reply = replies[index]
+        service.record(
+            via,
+            raw,
+            [recipients[index]],
+            [verdicts[index]],
+            started=started,
+            sender=envelope.sender.address,
+            queue_id=envelope.forwarded.get("IDENT", "").removeprefix("[UNAVAILABLE]"),
+            result=_RESULTS[reply.code // 100],
+            reply=str(reply),
+        )
+        yield reply
+
+
+def one_reply(replies: list[Reply]) -> Reply:
+    """SMTP's single answer: 250 only if every copy was taken, and 4xx if a retry could help."""
+    return min(replies, key=lambda reply: (reply.ok, reply.code // 100))

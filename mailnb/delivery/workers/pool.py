@@ -1,0 +1,246 @@
+"""Runs jobs in worker processes, under a deadline. One that hangs or dies is replaced.
+
+Every failure is a WorkError. While no worker can open the database, jobs fail without waiting.
+"""
+
+import asyncio
+import os
+import pickle
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+from mailnb.delivery import metrics
+from mailnb.delivery.log import complain
+from mailnb.delivery.workers.frames import SIZES, frame, spawn
+from mailnb.settings import Settings
+
+# Jobs sent ahead, so that a busy worker does not sleep between them.
+DEPTH = 6
+SMALL_BYTES = 256 << 10
+LOAD_SECONDS = 60
+OPEN_SECONDS = 2
+RESTART_SECONDS = 1
+TICK_SECONDS = 0.1
+
+
+class WorkError(Exception):
+    """The text is for the log."""
+
+
+@dataclass(slots=True)
+class Job:
+    kind: str
+    argument: object
+    raw: bytes | memoryview
+    outcome: asyncio.Future[tuple[bool, Any]]
+    submitted: float
+
+    def finish(self, ok: bool, result: object) -> None:
+        self.raw = b""
+        if not self.outcome.done():
+            self.outcome.set_result((ok, result))
+
+
+class Channel(asyncio.Protocol):
+    """The server's end of one worker. Its first two jobs are to load and to open the database."""
+
+    def __init__(self, pool: "Pool") -> None:
+        self._pool = pool
+        self._received = b""
+        self.jobs: deque[Job] = deque([pool.job("load")])
+        # When the first of `jobs` was begun.
+        self.since = time.monotonic()
+        self.closed: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    @property
+    def preparing(self) -> str | None:
+        return next((job.kind for job in self.jobs if job.kind in ("load", "configure")), None)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._pool.add(self)
+
+    def send(self, job: Job) -> None:
+        if not self.jobs:
+            self.since = time.monotonic()
+        self.jobs.append(job)
+        self._transport.writelines((frame((job.kind, job.argument), len(job.raw)), job.raw))
+
+    def data_received(self, data: bytes) -> None:
+        data = self._received + data
+        while len(data) >= SIZES.size:
+            end = SIZES.size + SIZES.unpack_from(data)[0]
+            if len(data) < end:
+                break
+            ok, result = pickle.loads(data[SIZES.size : end])
+            data = data[end:]
+            job = self.jobs.popleft()
+            job.finish(ok, result)
+            if job.kind == "configure":
+                self._pool.cannot_start = False
+                if not ok:
+                    complain(f"mail will pass unscored until this is mended: {result}")
+        self._received = data
+        self.since = time.monotonic()
+        self._pool.dispatch()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close("a worker died")
+
+    def close(self, why: str) -> None:
+        if not self.closed.done():
+            self.closed.set_result(why)
+            self._transport.abort()
+            self._pool.remove(self, why)
+
+
+class Pool:
+    def __init__(self, db: str, settings: Settings, size: int | None, patience: float = 0) -> None:
+        """A job may take `patience` seconds more than `score_timeout`."""
+        self._patience = patience
+        self._db = db
+        self._settings = settings
+        self._size = size or _cores()
+        self._queue: deque[Job] = deque()
+        self._tasks: list[asyncio.Task[None]] = []
+        self.cannot_start = False
+        self.channels: list[Channel] = []
+
+    async def start(self) -> None:
+        """Returns once the workers are ready, or are plainly not going to be."""
+        if not self._tasks:
+            keepers = [self._keep_worker() for _ in range(self._size)]
+            self._tasks = [asyncio.create_task(work) for work in (*keepers, self._watch())]
+        while not self._stuck() and (
+            len(self.channels) < self._size or all(worker.preparing for worker in self.channels)
+        ):
+            await asyncio.sleep(0.01)
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        while self._queue:
+            self._queue.popleft().finish(False, "the server is stopping")
+
+    def configure(self, db: str, settings: Settings) -> None:
+        self._db, self._settings = db, settings
+        for worker in self.channels:
+            worker.send(self.job("configure", (db, settings)))
+
+    async def run(self, kind: str, argument: object, raw: bytes | memoryview) -> Any:
+        job = self.job(kind, argument, raw)
+        self._queue.append(job)
+        self.dispatch()
+        if self._queue:
+            self._expire_queue()
+        ok, result = await job.outcome
+        if not ok:
+            raise WorkError(result)
+        return result
+
+    def job(self, kind: str, argument: object = None, raw: bytes | memoryview = b"") -> Job:
+        outcome = asyncio.get_running_loop().create_future()
+        return Job(kind, argument, raw, outcome, time.monotonic())
+
+    def dispatch(self) -> None:
+        while self._queue and (worker := self._free_worker(len(self._queue[0].raw))):
+            worker.send(self._queue.popleft())
+
+    def add(self, worker: Channel) -> None:
+        self.channels.append(worker)
+        worker.send(self.job("configure", (self._db, self._settings)))
+
+    def remove(self, worker: Channel, why: str) -> None:
+        """The job that it had begun may be the cause. The others go to another worker."""
+        self.channels.remove(worker)
+        self.cannot_start = worker.preparing is not None
+        if worker.jobs:
+            worker.jobs.popleft().finish(False, why)
+        waiting = [job for job in worker.jobs if job.kind != "configure" and not job.outcome.done()]
+        self._queue.extendleft(reversed(waiting))
+        self.dispatch()
+
+    @property
+    def _timeout(self) -> float:
+        return self._settings.serve.score_timeout + self._patience
+
+    def _free_worker(self, size: int) -> Channel | None:
+        """Nothing is sent behind a job that is large or slow, while another worker may free up."""
+        worker = None
+        for other in self.channels:
+            if not other.jobs:
+                return other
+            if (
+                (worker is None or len(other.jobs) < len(worker.jobs))
+                and len(other.jobs) < DEPTH
+                and other.jobs[-1].kind == "score"
+                and max(size, len(other.jobs[-1].raw)) <= SMALL_BYTES
+                and time.monotonic() - other.since < TICK_SECONDS
+            ):
+                worker = other
+        return worker
+
+    def _stuck(self) -> bool:
+        if self.cannot_start and all(worker.preparing for worker in self.channels):
+            return True
+        long_ago = time.monotonic() - OPEN_SECONDS
+        return len(self.channels) == self._size and all(
+            worker.preparing == "configure" and worker.since < long_ago for worker in self.channels
+        )
+
+    def _expire_queue(self) -> None:
+        if self._stuck():
+            while self._queue:
+                self._queue.popleft().finish(False, "no worker can start and open the database")
+        overdue = time.monotonic() - self._timeout
+        while self._queue and self._queue[0].submitted < overdue:
+            self._queue.popleft().finish(False, "no worker was free within serve.score_timeout")
+
+    async def _watch(self) -> None:
+        """One clock for all deadlines costs less than a timer for each job."""
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            now, timeout = time.monotonic(), self._timeout
+            self._expire_queue()
+            for worker in [worker for worker in self.channels if worker.jobs]:
+                preparing = worker.jobs[0].kind in ("load", "configure")
+                for job in worker.jobs:
+                    if now - job.submitted > timeout:
+                        job.finish(False, "a worker took longer than serve.score_timeout")
+                if now - worker.since > (LOAD_SECONDS if preparing else timeout):
+                    worker.close("a worker hung")
+
+    async def _keep_worker(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                why = await self._run_worker()
+            except OSError as error:
+                self.cannot_start = True
+                why = f"a worker could not start ({error})"
+            metrics.RESTARTS.labels("worker").inc()
+            complain(f"{why} and is being replaced")
+            await asyncio.sleep(began + RESTART_SECONDS - time.monotonic())
+
+    async def _run_worker(self) -> str:
+        process, socket = spawn("mailnb.delivery.workers.worker")
+        worker = Channel(self)
+        try:
+            await asyncio.get_running_loop().create_unix_connection(lambda: worker, sock=socket)
+            return await asyncio.shield(worker.closed)
+        finally:
+            if worker in self.channels:
+                worker.close("the server is stopping")
+                # Time to close the database, which leaves it as one file.
+                with suppress(Exception):
+                    await asyncio.to_thread(process.wait, 1)
+            process.kill()
+            await asyncio.to_thread(process.wait)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,153 @@
+"""Filters an account that no mail server of ours delivers to, by moving new spam to Junk.
+
+A message is recorded as flagged and in Junk before it is moved. Whatever step a crash follows,
+its arrival in Junk then teaches nothing, and its arrival anywhere else is a rescue.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from mailnb.feedback.bodies import Bodies
+from mailnb.feedback.records import Borrow, Records
+from mailnb.feedback.report import Junked, Report
+from mailnb.feedback.rules import Called, Copy, Memory, Side
+from mailnb.mail.mime import parse
+from mailnb.mailboxes.imap.mailbox import BATCH, Imap
+from mailnb.mailboxes.mailbox import DELETED, JUNK_KEYWORD, Folder, MailboxError
+from mailnb.mailboxes.roles import Role, is_named
+from mailnb.settings.sync import SyncSettings
+
+# Mail that waited longer than this for the filter to run is left where it is.
+MAX_AGE_SECONDS = 7 * 86_400
+CLOCK_SKEW_SECONDS = 300
+
+
+def junk_folder(folders: Sequence[Folder], settings: SyncSettings) -> Folder:
+    def preference(folder: Folder) -> tuple[bool, bool, int, int]:
+        name, depth = folder.name, folder.name.count("/") + folder.name.count(".")
+        return not is_named([name], settings.junk[:1]), not folder.marked, depth, len(name)
+
+    if candidates := [folder for folder in folders if folder.role is Role.JUNK]:
+        return min(candidates, key=preference)
+    raise MailboxError(
+        "There is no Junk folder to move spam to. Create one, or name yours as `junk` in [sync]."
+    )
+
+
+class LoneFilter:
+    def __init__(
+        self,
+        imap: Imap,
+        records: Records,
+        folders: Sequence[Folder],
+        settings: SyncSettings,
+        report: Report,
+    ) -> None:
+        self._imap = imap
+        self._records = records
+        self._report = report
+        self._bodies = Bodies(imap, records, folders)
+        self._junk = junk_folder(folders, settings)
+        self._inbox = next(folder for folder in folders if folder.is_inbox)
+        try:
+            self._inbox_state = records.state.folders[self._inbox.name]
+            self._junk_state = records.state.folders[self._junk.name]
+        except KeyError:
+            raise MailboxError(
+                "Filtering needs to read the inbox and Junk. Check `ignore` in [sync], and the "
+                "account's rights."
+            ) from None
+
+    def run(self, borrow: Borrow, now: float, *, dry_run: bool) -> None:
+        if not dry_run:
+            self._resume()
+        waiting = [mark for mark, memory in self._records.messages.items() if memory.unjudged]
+        for start in range(0, len(waiting), BATCH):
+            spam = self._judge(waiting[start : start + BATCH], borrow, now)
+            if not dry_run:
+                self._move(list(spam))
+            self._report.junked += spam.values()
+
+    def _judge(self, marks: Sequence[int], borrow: Borrow, now: float) -> dict[int, Junked]:
+        messages, user = self._records.messages, self._report.account.user
+        oldest = max(self._records.state.started_at - CLOCK_SKEW_SECONDS, now - MAX_AGE_SECONDS)
+        new = [m for m in marks if messages[m].received >= oldest and self._untouched(messages[m])]
+        found = {}
+        for mark, _, raw in self._bodies.fetch(new):
+            with borrow() as spam:
+                flags = spam.users.policy(user).mode == "flag" and not spam.settings.shadow
+                verdict = spam.score(user, raw)
+                if not flags or not verdict.is_spam or spam.label(user, raw) == "ham":
+                    continue
+            header = parse(raw).header
+            found[mark] = Junked(
+                header("from"), header("subject"), header("message-id"), verdict.score
+            )
+        for mark in marks:
+            self._records.remember(mark, replace(messages[mark], unjudged=False))
+        return found
+
+    def _move(self, marks: Sequence[int]) -> None:
+        messages = self._records.messages
+        keys = [copy.key for mark in marks if (copy := self._original(messages[mark]))]
+        if not keys:
+            return
+        next_key = self._imap.next_key(self._junk)
+        for mark in marks:
+            flagged = replace(messages[mark], called=Called.FLAGGED, cause=None, settled=True)
+            self._records.remember(mark, replace(flagged, side=Side.JUNK, moving=next_key))
+        self._records.commit()
+        self._imap.move(self._inbox, self._inbox_state.cursor, keys, self._junk)
+        self._junk_state.moved_here += marks
+        self._finish(marks, keys)
+
+    def _finish(self, marks: Sequence[int], keys: Sequence[int]) -> None:
+        if keys:
+            self._imap.discard(self._inbox, self._inbox_state.cursor, keys)
+        for mark in marks:
+            memory = self._records.messages[mark]
+            # Noted now, so that taking \Deleted off again is a rescue, however soon it comes.
+            copies = tuple(
+                replace(copy, flags=copy.flags | DELETED)
+                if copy == self._original(memory)
+                else copy
+                for copy in memory.copies
+            )
+            self._records.remember(mark, replace(memory, copies=copies, moving=0))
+        self._records.commit()
+
+    def _resume(self) -> None:
+        """Complete the moves that a crash cut short, or give them up where there is any doubt."""
+        copied, not_begun = {}, []
+        for mark, memory in list(self._records.messages.items()):
+            if not memory.moving:
+                continue
+            original = self._original(memory)
+            in_junk = any(
+                copy.folder == self._junk_state.number and not copy.flags & DELETED
+                for copy in memory.copies
+            )
+            if original and in_junk:
+                copied[original.key] = mark
+            elif self._untouched(memory) and memory.moving == self._junk_state.cursor.next_key:
+                not_begun.append(mark)
+            else:
+                stayed = original and not original.flags & DELETED
+                side = Side.ORDINARY if stayed else memory.side
+                self._records.remember(mark, replace(memory, moving=0, side=side))
+        if copied:
+            self._records.commit()
+            self._finish(list(copied.values()), self._bodies.confirmed(self._inbox, copied))
+        for mark in not_begun:  # as if never scored: the model or the user may know better by now
+            waiting = replace(self._records.messages[mark], moving=0, unjudged=True)
+            unflagged = replace(waiting, side=Side.ORDINARY, called=Called.NOT_SPAM, settled=False)
+            self._records.remember(mark, unflagged)
+
+    def _original(self, memory: Memory) -> Copy | None:
+        return next((c for c in memory.copies if c.folder == self._inbox_state.number), None)
+
+    def _untouched(self, memory: Memory) -> bool:
+        """Mail that was read or starred may have been rescued from the provider's own filter."""
+        original = self._original(memory)
+        return original is not None and not original.flags & ~JUNK_KEYWORD

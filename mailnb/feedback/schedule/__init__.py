@@ -1,0 +1,1 @@
+"""When each account is synced, and by which host."""

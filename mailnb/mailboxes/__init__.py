@@ -1,0 +1,1 @@
+"""Where mail lies, and what each folder's mail is taken for."""

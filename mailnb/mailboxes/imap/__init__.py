@@ -1,0 +1,1 @@
+"""An account over IMAP, and signing in to it."""

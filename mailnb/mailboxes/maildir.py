@@ -1,0 +1,303 @@
+"""Reads a Maildir, in the Maildir++ or the nested layout. Never writes.
+
+Its owner may be able to put anything in it, so no link below the root is followed, and only
+plain files are read.
+"""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import stat
+import time
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+
+from xxhash import xxh3_64_intdigest
+
+from mailnb.mail.headers import first, read_fields
+from mailnb.mailboxes.mailbox import (
+    HEADER_BYTES,
+    MAX_MESSAGE_BYTES,
+    TEXT_BYTES,
+    Cursor,
+    Folder,
+    FolderError,
+    Glimpse,
+    Listed,
+    MailboxError,
+    Scan,
+    Stop,
+    check_folder_count,
+    flags_from,
+    folder_name,
+)
+from mailnb.mailboxes.roles import role_of
+from mailnb.printable import printable
+from mailnb.settings.sync import SyncSettings
+
+MAX_DEPTH = 20
+# A directory's clock may be this coarse, so one changed more recently may change again unnoticed.
+CLOCK_TICK_SECONDS = 2
+WATCH_SECONDS = 1
+RESTORE_SAMPLE = 3
+
+_UNSURE = -1
+_TOP_NAMES = ("cur", "new", "inbox", ".inbox", ".junk")
+_NO_FOLDERS = (b"cur", b"new", b"tmp", b"lost+found")
+_SYSTEM_FLAGS = {"S": "\\Seen", "R": "\\Answered", "F": "\\Flagged", "T": "\\Deleted"}
+_BLANK_LINE = re.compile(rb"(?:\A|\n)\r?\n")
+_KEYWORD = re.compile(r"(?m)^(\d\d?) (\S+)")
+_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
+
+
+class Maildir:
+    def __init__(self, root: Path, settings: SyncSettings) -> None:
+        self._root = root
+        self._settings = settings
+        self._listed: tuple[Folder, dict[int, bytes]] | None = None
+
+    def folders(self) -> list[Folder]:
+        self._listed = None
+        found: dict[str, Folder] = {}
+        try:
+            # Above one Maildir there may be other people's.
+            if not any(entry.name.lower() in _TOP_NAMES for entry in self._root.iterdir()):
+                raise MailboxError(
+                    f"{self._root} is not a Maildir. Give the directory that holds cur and new."
+                )
+            for path, directory in _walk((), os.fsencode(self._root)):
+                name = "/".join(path) or "INBOX"
+                while name in found:  # both layouts at once
+                    name += "/"
+                found[name] = Folder(name, role_of(path or ("INBOX",), self._settings), directory)
+                check_folder_count(len(found))
+        except OSError as error:
+            raise MailboxError(_cannot_read(error)) from error
+        return list(found.values())
+
+    def unchanged(self, folder: Folder, cursor: Cursor) -> bool:
+        now = _stamp(folder)
+        return now[:3] == (cursor.validity, cursor.next_key, cursor.version) and cursor.count >= 0
+
+    def scan(
+        self, folder: Folder, cursor: Cursor | None, known: Mapping[int, int], limit: int
+    ) -> Scan:
+        started = time.time()
+        inode, new_time, cur_time = _stamp(folder)
+        files = self._list(folder, again=True)
+        # tar, rsync and cp put a directory's old time back.
+        rewound = bool(cursor and (new_time < cursor.next_key or cur_time < cursor.version))
+        rewound |= bool(cursor and _rewritten(folder, files, known, cursor.read_at))
+        renumbered = bool(cursor and (rewound or inode != cursor.validity))
+        earlier: set[int] = set()
+        if cursor and not renumbered:
+            earlier.update(array("q", cursor.keys))
+        else:
+            known = {}
+        arrivals = [key for key in files if key not in earlier]
+        followed = [key for key in known if key in files]
+        followed += [key for key, _ in _latest(folder, files, arrivals, limit)]
+        letters = _flag_letters(folder)
+        flags = {key: _flags(files[key], letters) for key in followed}
+        settled = max(new_time, cur_time) / 1e9 < started - CLOCK_TICK_SECONDS
+        count = len(files) if settled else _UNSURE
+        keys = array("q", sorted(files)).tobytes()
+        cursor = Cursor(inode, new_time, cur_time, count, keys, time.time())
+        return Scan(cursor, flags, len(files), renumbered, rewound)
+
+    def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
+        for key, start, status in self._read(folder, keys, HEADER_BYTES + TEXT_BYTES):
+            end = found.end() if (found := _BLANK_LINE.search(start)) else len(start)
+            header, text = start[:end], start[end : end + TEXT_BYTES]
+            yield Glimpse(key, header, text, status.st_size, status.st_mtime, status.st_ctime)
+
+    def fetch(self, folder: Folder, keys: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        for key, raw, _ in self._read(folder, keys, MAX_MESSAGE_BYTES + 1):
+            if len(raw) <= MAX_MESSAGE_BYTES:
+                yield key, raw
+
+    def latest(self, folder: Folder, limit: int) -> list[Listed]:
+        files, letters = self._list(folder, again=True), _flag_letters(folder)
+        return [
+            Listed(key, received, _flags(files[key], letters), size)
+            for key, (received, size) in _latest(folder, files, list(files), limit)
+        ]
+
+    def find(self, folder: Folder, message_id: str) -> list[int]:
+        wanted = message_id.strip("<> ").encode(errors="replace")
+        return [
+            glimpse.key
+            for glimpse in self.glimpse(folder, list(self._list(folder, again=True)))
+            if wanted in glimpse.header
+            and first(read_fields(glimpse.header), "message-id").strip(b"<> \t\n") == wanted
+        ]
+
+    def wait(self, watched: Mapping[Folder, Cursor], seconds: float, stop: Stop) -> None:
+        deadline = time.monotonic() + seconds
+        while not stop.wait(min(seconds, WATCH_SECONDS)) and time.monotonic() < deadline:
+            with suppress(FolderError):
+                if all(self.unchanged(folder, cursor) for folder, cursor in watched.items()):
+                    continue
+            return
+
+    def close(self) -> None:
+        self._listed = None
+
+    def _list(self, folder: Folder, *, again: bool = False) -> dict[int, bytes]:
+        if again or not self._listed or self._listed[0] != folder:
+            files: dict[int, bytes] = {}
+            # A file renamed while its directory is being read may be missed.
+            for _ in range(3):
+                before = _stamp(folder)
+                files.update(_files(folder))
+                if _stamp(folder) == before:
+                    break
+            self._listed = folder, files
+        return self._listed[1]
+
+    def _read(
+        self, folder: Folder, keys: Sequence[int], limit: int
+    ) -> Iterator[tuple[int, bytes, os.stat_result]]:
+        denied, asked = [], len(keys)
+        for again in (False, True):  # a change of flags renames the file
+            files, renamed = self._list(folder, again=again), []
+            for key in filter(files.__contains__, keys):
+                try:
+                    yield key, *_contents(folder, files[key], limit)
+                except FileNotFoundError:
+                    renamed.append(key)
+                except PermissionError as error:
+                    denied.append(error)
+                except _UNREADABLE:
+                    continue
+            if not (keys := renamed):
+                break
+        if denied and len(denied) == asked:
+            denied[0].filename = folder.address
+            raise FolderError(_cannot_read(denied[0])) from denied[0]
+
+
+def _walk(path: tuple[str, ...], directory: bytes) -> Iterator[tuple[tuple[str, ...], bytes]]:
+    with os.scandir(directory) as entries:
+        below = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+    if b"cur" in below or b"new" in below:
+        yield path, directory
+    for name in below:
+        if name not in _NO_FOLDERS and len(path) < MAX_DEPTH and not name.startswith(b".."):
+            levels = name[1:].split(b".") if name.startswith(b".") else [name]
+            child = (*path, *map(folder_name, levels)), directory + b"/" + name
+            try:
+                yield from _walk(*child)
+            except FileNotFoundError:
+                continue
+            except PermissionError:
+                yield child  # reading it will say what is wrong
+
+
+def _stamp(folder: Folder) -> tuple[int, int, int]:
+    """The folder's inode, and when new and cur last changed."""
+    times = []
+    try:
+        for part in (b"/new", b"/cur"):
+            try:
+                times.append(os.lstat(folder.address + part).st_mtime_ns)
+            except FileNotFoundError:
+                times.append(0)
+        return os.stat(folder.address).st_ino, times[0], times[1]  # noqa: PTH116 - a bytes path
+    except OSError as error:
+        raise FolderError(_cannot_read(error)) from error
+
+
+def _files(folder: Folder) -> Iterator[tuple[int, bytes]]:
+    # Files go from new to cur, so in this order none is missed.
+    for part in (b"new/", b"cur/"):
+        try:
+            with _opened(folder.address + b"/" + part[:-1], os.O_DIRECTORY) as directory:
+                names = os.listdir(directory)  # noqa: PTH208 - a descriptor
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            raise FolderError(_cannot_read(error)) from error
+        for name in map(os.fsencode, names):
+            if not name.startswith(b"."):
+                yield xxh3_64_intdigest(name.partition(b":")[0]) >> 1, part + name
+
+
+def _latest(
+    folder: Folder, files: Mapping[int, bytes], keys: Sequence[int], limit: int
+) -> list[tuple[int, tuple[float, int]]]:
+    """Keys with their time and size. A file that has just been renamed counts as the latest."""
+    dated = []
+    for key in keys:
+        try:
+            status = os.lstat(folder.address + b"/" + files[key])
+        except OSError:
+            dated.append((key, (time.time(), 0)))
+            continue
+        if stat.S_ISREG(status.st_mode):
+            dated.append((key, (status.st_mtime, status.st_size)))
+    dated.sort(key=lambda each: each[1])
+    return dated[max(0, len(dated) - limit) :]
+
+
+def _rewritten(
+    folder: Folder, files: Mapping[int, bytes], known: Iterable[int], since: float
+) -> bool:
+    """Mail is written once, so files that are written again are a backup without its times."""
+    sample = islice(filter(files.__contains__, known), RESTORE_SAMPLE)
+    try:
+        times = [os.lstat(folder.address + b"/" + files[key]).st_mtime for key in sample]
+    except OSError:
+        return False
+    return bool(times) and since < min(times) and max(times) <= time.time()
+
+
+def _flag_letters(folder: Folder) -> dict[int, int]:
+    """Dovecot writes keywords as the letters a to z, and lists them in each folder."""
+    names = dict(_SYSTEM_FLAGS)
+    with suppress(*_UNREADABLE):
+        listing = _contents(folder, b"./dovecot-keywords", HEADER_BYTES)[0].decode("latin-1")
+        names |= {chr(ord("a") + int(n)): keyword for n, keyword in _KEYWORD.findall(listing)}
+    return {ord(letter): flags_from([name]) for letter, name in names.items()}
+
+
+def _flags(file: bytes, letters: Mapping[int, int]) -> int:
+    return sum({letters.get(letter, 0) for letter in file.partition(b":2,")[2].partition(b",")[0]})
+
+
+def _contents(folder: Folder, file: bytes, limit: int) -> tuple[bytes, os.stat_result]:
+    part, _, name = file.partition(b"/")
+    with ExitStack() as stack:
+        directory = stack.enter_context(_opened(folder.address + b"/" + part, os.O_DIRECTORY))
+        descriptor = stack.enter_context(_opened(name, os.O_NONBLOCK, directory))
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError("not a plain file")
+        stream = stack.enter_context(open(descriptor, "rb", closefd=False))
+        # Dovecot can store mail compressed.
+        for magic, module in ((b"\x1f\x8b", gzip), (b"BZh", bz2), (b"\xfd7zXZ", lzma)):
+            if stream.peek(8).startswith(magic):
+                return stack.enter_context(module.open(stream)).read(limit), status
+        return stream.read(min(limit, status.st_size)), status
+
+
+@contextmanager
+def _opened(path: bytes, flags: int, directory: int | None = None) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | flags, dir_fd=directory)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _cannot_read(error: OSError) -> str:
+    denied = isinstance(error, PermissionError)
+    remedy = "Run mailnb as the user who owns the mail." if denied else "Check the path."
+    path = printable(os.fsdecode(error.filename or ""), 1000)
+    return f"Cannot read {path}: {error.strerror}. {remedy}"

@@ -1,0 +1,1 @@
+"""`mailnb serve`: the listeners, and the processes that it watches over."""

@@ -1,0 +1,1 @@
+"""The tables, and the portable SQL that reads and writes each."""

@@ -1,0 +1,106 @@
+"""One user's labels, with the features that each stands for. Write inside a transaction."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from mailnb.features.hashing import VIEW_SHIFT, Features
+from mailnb.store.database import Database
+from mailnb.verdict import Label
+
+
+class Entry(NamedTuple):
+    """A row of the ledger; schema.py says what the columns mean."""
+
+    identity: bytes
+    label: Label | None
+    strong: int = 0
+    held: int = 0
+    weight: int = 0
+    size: int = 0
+    position: int = 0
+    passive: int = 0
+    sender: int = 0
+
+
+_COLUMNS = ", ".join(Entry._fields)
+_PUT = (
+    f"INSERT INTO ledger (owner, {_COLUMNS}) VALUES (?{', ?' * len(Entry._fields)}) "
+    "ON CONFLICT (owner, identity) DO UPDATE SET "
+) + ", ".join(f"{column} = excluded.{column}" for column in Entry._fields[1:])
+
+
+class Ledger:
+    def __init__(self, db: Database, owner: str) -> None:
+        self._db = db
+        self._owner = owner
+
+    def entry(self, identity: bytes) -> Entry | None:
+        sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND identity = ?"
+        return next((Entry(*row) for row in self._db.rows(sql, (self._owner, identity))), None)
+
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? ORDER BY position"
+        return [Entry(*row) for row in self._db.rows(sql, (self._owner,))]
+
+    def foremost(self, label: Label, most: int) -> list[Entry]:
+        """Of those that still have features, the counted before the rest, and the latest first."""
+        sql = (
+            f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND label = ? AND size > 0 "
+            "ORDER BY weight DESC, position DESC LIMIT ?"
+        )
+        return [Entry(*row) for row in self._db.rows(sql, (self._owner, label, most))]
+
+    def features(self, identity: bytes) -> Features:
+        sql = "SELECT data FROM features WHERE owner = ? AND identity = ?"
+        rows = self._db.rows(sql, (self._owner, identity))
+        return _unpacked(rows[0][0]) if rows else np.empty(0, np.uint32)
+
+    def all_features(self) -> dict[bytes, Features]:
+        rows = self._db.rows("SELECT identity, data FROM features WHERE owner = ?", (self._owner,))
+        return {identity: _unpacked(data) for identity, data in rows}
+
+    def labels_from(self, sender: int) -> Counter[str | None]:
+        sql = "SELECT label, COUNT(*) FROM ledger WHERE owner = ? AND sender = ? GROUP BY label"
+        return Counter({label: n for label, n in self._db.rows(sql, (self._owner, sender))})  # noqa: C416
+
+    def put(self, entries: Iterable[Entry]) -> None:
+        self._db.run_many(_PUT, [(self._owner, *entry) for entry in entries])
+
+    def put_features(self, identity: bytes, features: Features) -> None:
+        self._db.rows(
+            "INSERT INTO features (owner, identity, data) VALUES (?, ?, ?) "
+            "ON CONFLICT (owner, identity) DO UPDATE SET data = excluded.data",
+            (self._owner, identity, _packed(features)),
+        )
+
+    def drop_features(self, identities: Iterable[bytes]) -> None:
+        sql = "DELETE FROM features WHERE owner = ? AND identity = ?"
+        self._db.run_many(sql, [(self._owner, identity) for identity in identities])
+
+    def trim(self, before_position: int) -> None:
+        """Drop the older of the entries whose features have expired."""
+        sql = "DELETE FROM ledger WHERE owner = ? AND position < ? AND size = 0"
+        self._db.rows(sql, (self._owner, before_position))
+
+
+def _packed(features: Features) -> bytes:
+    """The number of views, each one's size in 2 bytes, then 3 bytes for each feature.
+
+    Sorted, so that the order of the words is not stored.
+    """
+    ordered = np.sort(features).astype("<u4")
+    sizes = np.bincount(ordered >> VIEW_SHIFT).astype("<u2")
+    hashes = ordered.view(np.uint8).reshape(-1, 4)[:, :3]
+    return bytes([len(sizes)]) + sizes.tobytes() + hashes.tobytes()
+
+
+def _unpacked(data: bytes) -> Features:
+    sizes = np.frombuffer(data, "<u2", count=data[0], offset=1)
+    # Read from one byte early, each hash is the top three bytes of a number.
+    hashes: Features = np.ndarray(int(sizes.sum()), "<u4", data, offset=2 * data[0], strides=3)
+    views = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
+    return (hashes >> 8 | views << VIEW_SHIFT).astype(np.uint32, copy=False)

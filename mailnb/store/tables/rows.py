@@ -1,0 +1,66 @@
+"""Reads, copies, renames and deletes whole users, whatever tables the schema has."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from mailnb.store.database import Database, Row, Value
+from mailnb.store.tables.schema import TABLES
+from mailnb.store.tables.table import Table
+
+EXPORTED = tuple(table for table in TABLES if table.exported)
+
+_SMALL_ROWS = 2000
+_LARGE_ROWS = 16
+_BATCH_BYTES = 4 << 20
+
+
+def owners(db: Database) -> list[str]:
+    """Everyone who has anything worth keeping, the site included. Reads every key."""
+    union = " UNION ".join(f"SELECT owner FROM {table.name}" for table in EXPORTED)
+    return sorted(owner for (owner,) in db.rows(union))
+
+
+def has_rows(db: Database, owner: str, tables: Sequence[Table] = EXPORTED) -> bool:
+    tests = " OR ".join(f"EXISTS (SELECT 1 FROM {table.name} WHERE owner = ?)" for table in tables)
+    return bool(db.rows(f"SELECT {tests}", [owner] * len(tables))[0][0])
+
+
+def read(db: Database, table: Table, owner: str | None = None) -> Iterator[Row]:
+    """One owner's rows or everyone's, in order of key, a few at a time. Call it in a snapshot."""
+    key = table.key if owner is None else table.key[1:]
+    places = [list(table.columns).index(column) for column in key]
+    limit = _LARGE_ROWS if table.large_rows else _SMALL_ROWS
+    whose, named = ("1 = 1", []) if owner is None else ("owner = ?", [owner])
+    select = f"SELECT {', '.join(table.columns)} FROM {table.name} WHERE {whose}"
+    order = f"ORDER BY {', '.join(table.key)} LIMIT {limit}"
+    after = f"AND ({', '.join(key)}) > ({', '.join('?' * len(key))})"
+    page = db.rows(f"{select} {order}", named)
+    while len(page) == limit:
+        yield from page
+        page = db.rows(f"{select} {after} {order}", [*named, *(page[-1][i] for i in places)])
+    yield from page
+
+
+def insert(db: Database, table: Table, rows: Iterable[Sequence[Value]]) -> None:
+    marks = ", ".join("?" * len(table.columns))
+    sql = f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES ({marks})"
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += sum(len(value) for value in row if isinstance(value, bytes | str))
+        if len(batch) == _SMALL_ROWS or size > _BATCH_BYTES:
+            db.run_many(sql, batch)
+            batch, size = [], 0
+    db.run_many(sql, batch)
+
+
+def delete(db: Database, names: Sequence[str], tables: Sequence[Table] = TABLES) -> None:
+    for table in tables:
+        db.run_many(f"DELETE FROM {table.name} WHERE owner = ?", [(name,) for name in names])
+
+
+def rename(db: Database, old: str, new: str) -> None:
+    """Whatever `new` had is dropped. Call it in a transaction on both."""
+    delete(db, [new])
+    for table in EXPORTED:
+        db.rows(f"UPDATE {table.name} SET owner = ? WHERE owner = ?", (new, old))
+    delete(db, [old])

@@ -1,0 +1,1 @@
+"""Private servers, sample mail and faults, for the tests and the benchmarks alike."""

@@ -1,0 +1,68 @@
+"""Mail for tests: bytes with CRLF line ends, the same on every run."""
+
+from functools import cache
+
+from mailnb import SpamFilter
+from mailnb.demo.samples import sample
+from mailnb.learning.lesson import Lesson
+
+ALICE = "alice@example.org"
+BOB = "bob@example.org"
+# `train` uses numbers from here up, so that a test's own ham(0) or spam(0) is never among them.
+FIRST_TRAINED = 100_000
+
+
+@cache
+def ham(number=0, to=ALICE):
+    return sample("ham", number, to)
+
+
+@cache
+def spam(number=0, to=ALICE):
+    return sample("spam", number, to)
+
+
+def new_spam(number=0, to=ALICE):
+    """Near copies of one pitch, which `train` alone does not catch."""
+    return sample("new_spam", number, to)
+
+
+def newsletter(number=0, to=ALICE):
+    """Issues from one sender, which `train` has not seen."""
+    return sample("newsletter", number, to)
+
+
+def message(body="Hello.", **headers):
+    """Nothing is encoded or folded. `Message_ID=` sets Message-ID; None leaves a header out."""
+    fields = {"from": ("From", "carol@example.org"), "to": ("To", ALICE)}
+    fields["subject"] = ("Subject", "A note")
+    for name, value in headers.items():
+        name = name.strip("_").replace("_", "-")
+        fields[name.lower()] = (name.title() if name.islower() else name, value)
+    head = "".join(f"{name}: {value}\r\n" for name, value in fields.values() if value is not None)
+    if isinstance(body, str):
+        body = "".join(f"{line}\r\n" for line in body.splitlines()).encode()
+    return head.encode() + b"\r\n" + body
+
+
+def train(spam_filter, user=ALICE, each=30):
+    """Teach an open filter `each` ham and `each` spam."""
+    spam_filter.learn_many(user, _lessons(each))
+    spam_filter.settle(user)
+
+
+def trained_filter(db, *users, each=30, settings=None):
+    """An open SpamFilter in which each user, or else alice, tells ham(n) from spam(n)."""
+    spam_filter = SpamFilter(db, settings)
+    for user in users or [ALICE]:
+        train(spam_filter, user, each)
+    return spam_filter
+
+
+@cache
+def _lessons(each):
+    return [
+        Lesson.of(make(FIRST_TRAINED + number), label, source="train")
+        for number in range(each)
+        for make, label in ((ham, "ham"), (spam, "spam"))
+    ]

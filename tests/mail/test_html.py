@@ -1,0 +1,109 @@
+import pytest
+
+from mailnb.mail.content import read_content
+from mailnb.mail.mime import parse
+from testbed.mail import message
+
+
+def seen(markup):
+    return read_content(parse(message(markup, Content_Type="text/html; charset=utf-8")))
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "bar<b>ga</b>in",
+        "bar<!-- x -->gain",
+        "bar<madeup></madeup>gain",
+        "bar&#8203;ga&shy;i\u2060n",
+        "bar<span style='display:none'>xyz</span>gain",
+        "bar<span style='font-size:0px'>xyz</span>gain",
+        "&#98;argain",
+        "ｂａｒｇａｉｎ",
+        "<![foo]>bargain",
+    ],
+)
+def test_split_words_are_rejoined(markup):
+    assert seen(markup).text == "bargain"
+
+
+def test_blocks_part_words():
+    assert seen("<p>one</p>two<br>three<table><td>four<td>five").text.split() == [
+        *("one", "two", "three", "four", "five")
+    ]
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<div style='DISPLAY : none !important'><p>secret</p></div>",
+        "<div hidden>secret</div>",
+        "<p style='visibility:hidden'>secret</p>",
+        "<p style='font-size:1px'><b>secret</b></p>",
+        "<p style='opacity:0'>secret</p>",
+        "<p style='color:#FFF'>secret</p>",
+        "<p style='color:transparent'>secret</p>",
+        "<font color=white>secret</font>",
+        "<p style='color:rgba(0,0,0,0)'>secret</p>",
+        "<p style='color:rgb(0 0 0 / 1%)'>secret</p>",
+        "<p style='display:/* */none!important;display:block'>secret</p>",
+        "<p style='font:normal 0px serif'>secret</p>",
+        "<p style='font-size:0vw'>secret</p>",
+        "<iframe>secret</iframe>",
+        "<table bgcolor=#102030><td style='color:rgb(16,32,50)'>secret</table>",
+        "<div style='max-height:0;overflow:hidden'>secret</div>",
+        "<div style='position:absolute;left:-9999px'>secret</div>",
+        "<style>/* c */ p.a, .b { display: none }</style><p class='c b'>secret</p>",
+        "<style>#a{font-size:0}</style><p id=a>secret</p>",
+        "<title>secret</title><script>secret</script>",
+    ],
+)
+def test_hidden_text_is_not_read(markup):
+    assert seen(markup + "<p>shown</p>").text == "shown"
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<div style='font-size:0'><div style='font-size:14px'>shown</div></div>",
+        "<div style='background:#003'><p style='color:#fff'>shown</p></div>",
+        "<div style='background:url(a.png)'><p style='color:white'>shown</p></div>",
+        "<div style='background-color:navy;color:white'>shown</div>",
+        "<style>@media (max-width:400px){.a{display:none}}</style><p class=a>shown</p>",
+        "<p style='background-color:rgba(0, 0, 0, 0)'>shown</p>",
+        "<p style='background:rgba(0,0,0,.04);color:rgba(0,0,0,0.87)'>shown</p>",
+        "<p style='font:normal 400 1em/1 serif'>shown</p>",
+        "<p style='font-size:2vw'>shown</p>",
+        "<meta charset=utf-16>shown",
+        "<p style='line-height:0;border-color:white'>shown</p>",
+    ],
+)
+def test_ordinary_layout_hides_nothing(markup):
+    assert seen(markup).text == "shown"
+
+
+@pytest.mark.parametrize(
+    "padding",
+    [
+        "<style>" + ".a{margin:0}" * 20_000 + "</style>",
+        "<!--" + "x" * 200_000 + "-->",
+        "&zwnj;&nbsp; " * 10_000,
+        "<div style='display:none'>" + "meeting " * 20_000 + "</div>",
+        "<b></b>" * 10_000,
+        "<div>" * 5000,
+    ],
+    ids=["css", "comment", "invisible", "hidden", "tags", "depth"],
+)
+def test_padding_does_not_push_the_text_out(padding):
+    assert seen(padding + "<p>the offer</p>").text == "the offer"
+
+
+def test_links_and_images():
+    content = seen("<a href='https://a.example/x'>go</a><img src='cid:1'> www.b.example/y")
+    assert content.links == ["https://a.example/x", "www.b.example/y"]
+    assert content.images == ["cid:1"]
+
+
+def test_the_charset_may_be_in_the_markup():
+    raw = message("<meta charset=koi8-r><p>привет".encode("koi8-r"), Content_Type="text/html")
+    assert read_content(parse(raw)).text == "привет"

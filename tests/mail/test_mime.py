@@ -1,0 +1,124 @@
+import base64
+
+import pytest
+
+from mailnb.mail.content import read_content
+from mailnb.mail.headers import header_text
+from mailnb.mail.mime import MAX_PARTS, parse
+from testbed.mail import message
+
+
+def text_of(raw):
+    return read_content(parse(raw)).text
+
+
+def multipart(kind, *parts, boundary="b"):
+    body = b"".join(b"--%s\r\n%s\r\n" % (boundary.encode(), part) for part in parts)
+    head = f'Content-Type: multipart/{kind};\r\n boundary="{boundary}"\r\n\r\n'
+    return head.encode() + body + b"--%s--\r\n" % boundary.encode()
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("UTF-8", "utf-8", "Grüße, мир"),
+        ("iso-8859-1", "cp1252", "café “quoted” €"),
+        ("koi8-r", "koi8-r", "привет"),
+        ("windows-1251", "cp1251", "привет"),
+        ("gb2312", "gbk", "发票镕"),
+        ("x-gbk", "gbk", "发票"),
+        ("big5", "big5", "發票"),
+        ("iso-2022-jp", "iso-2022-jp", "こんにちは"),
+        ("shift_jis", "cp932", "請求書"),
+        ("ks_c_5601-1987", "cp949", "안녕하세요"),
+        ("windows-874", "cp874", "สวัสดี"),
+        ("iso-8859-8-i", "iso-8859-8", "שלום"),
+        ("utf-16", "utf-16", "wide"),
+        ("unknown-8bit", "utf-8", "naïve"),
+        ("idna", "utf-8", "naïve"),
+    ],
+)
+def test_charsets(label, codec, text):
+    raw = message(
+        base64.encodebytes(text.encode(codec)),
+        Content_Type=f'text/plain; charset="{label}"',
+        Content_Transfer_Encoding="BASE64",
+    )
+    assert text_of(raw) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (b"=?utf-8?q?caf=C3=A9_noir?=", "café noir"),
+        (b"Re: =?ISO-8859-1?B?Y2Fm6Q==?= time", "Re: café time"),
+        (b"=?utf-8?q?caf=C3?=\n =?UTF-8?q?=A9?=", "café"),
+        (b"=?utf-8*fr?b?Y2Fmw6k?=", "café"),
+        (b"=?nonsense?q?plain?=", "plain"),
+        (b"=?broken", "=?broken"),
+        ("café\n noir".encode(), "café noir"),
+    ],
+)
+def test_encoded_headers(value, text):
+    assert header_text(value) == text
+
+
+def test_a_raw_header_is_in_the_charset_of_the_body():
+    raw = "Subject: 发票\nContent-Type: text/plain; charset=gb2312\n\nx".encode("gbk")
+    assert parse(raw).header("subject") == "发票"
+
+
+def test_base64_followed_by_a_list_footer():
+    body = b"aGVsbG8gd29ybGQ=\r\n\r\n-- \r\nThe list"
+    assert text_of(message(body, Content_Transfer_Encoding="base64")).startswith("hello world")
+
+
+def test_quoted_printable_rejoins_lines():
+    raw = message(b"bar=\r\ngain =E2=82=AC", Content_Transfer_Encoding="quoted-printable")
+    assert text_of(raw) == "bargain €"
+
+
+def test_a_multipart_without_parts_is_read_as_text():
+    assert text_of(message("plain", Content_Type='multipart/mixed; boundary="x"')) == "plain"
+
+
+def test_an_inner_boundary_may_start_with_the_outer():
+    inner = multipart("mixed", b"\r\none", b"\r\ntwo", boundary="b2")
+    assert text_of(multipart("mixed", inner, b"\r\nthree")) == "one\ntwo\nthree"
+
+
+def test_of_alternatives_the_html_is_read():
+    plain, html = b"\r\ndecoy", b"Content-Type: text/html\r\n\r\n"
+    assert text_of(multipart("alternative", plain, html + b"<p>shown</p>")) == "shown"
+    assert text_of(multipart("alternative", plain, html + b"<img src=x>")) == "decoy"
+
+
+def test_an_attached_text_does_not_push_out_the_body():
+    attached = b"Content-Disposition: attachment\r\n\r\n" + b"meeting " * 1000
+    assert text_of(multipart("mixed", attached, b"\r\nthe pitch")).startswith("the pitch")
+
+
+def test_a_forwarded_message_is_read():
+    forwarded = b"Content-Type: message/rfc822\r\n\r\n" + message("inner")
+    assert text_of(multipart("mixed", b"\r\nouter", forwarded)) == "outer\ninner"
+
+
+def test_text_after_a_large_attachment_is_reached():
+    attachment = b"Content-Type: image/png\r\n\r\n" + b"QUJD\r\n" * 400_000
+    assert text_of(multipart("mixed", attachment, b"\r\nthe text")) == "the text"
+
+
+@pytest.mark.parametrize(
+    ("field", "name"),
+    [
+        ('Content-Disposition: attachment; filename="bill.pdf.exe"', "bill.pdf.exe"),
+        ("Content-Disposition: attachment; filename*=utf-8''f%C3%BCr.zip", "für.zip"),
+        ('Content-Type: image/png; name="=?utf-8?q?f=C3=BCr.png?="', "für.png"),
+    ],
+)
+def test_attachment_names(field, name):
+    assert parse(field.encode() + b"\n\nx").parts[0].filename == name
+
+
+def test_parts_are_bounded():
+    assert len(parse(multipart("mixed", *[b"\r\nx"] * 10_000)).parts) == MAX_PARTS
