@@ -51,9 +51,17 @@ class SpamFilter:
     def score(self, user: str, raw: bytes) -> Verdict:
         return self.score_each([user], raw)[0]
 
-    def score_each(self, users: Sequence[str], raw: bytes) -> list[Verdict]:
-        """A verdict for each user, from one reading of the message."""
+    def score_each(
+        self, users: Sequence[str], raw: bytes, envelope_sender: str | None = None
+    ) -> list[Verdict]:
+        """A verdict for each user, from one reading of the message.
+
+        `envelope_sender` is MAIL FROM, "" for a bounce. A stored message has it as Return-Path.
+        """
         message = parse(raw)
+        if envelope_sender is not None:
+            path = f"<{envelope_sender}>".encode(errors="replace")
+            message.fields.insert(0, ("return-path", path))
         features = extract(message)
         return [
             self._ruling(user, message) or self.score_features(user, features) for user in users
