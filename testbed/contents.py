@@ -6,9 +6,8 @@ from mailnb.model.counts import combined
 from mailnb.model.model import Model
 from mailnb.store.factory import connect
 from mailnb.store.tables import rows
-from mailnb.store.tables.folder_tables import FOLDER_TABLES
 from mailnb.store.tables.ledger import Ledger
-from mailnb.store.tables.schema import SITE
+from mailnb.store.tables.schema import FOLDER_TABLES, SITE
 
 
 def contents(location, owner=None):

@@ -4,6 +4,7 @@ Both directions stream. An import is one transaction, so a file that turns out t
 altered changes nothing.
 """
 
+import dataclasses
 import hashlib
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, TypeVar
@@ -14,8 +15,7 @@ from mailnb.errors import MailnbError
 from mailnb.printable import printable
 from mailnb.store.database import Database, Row
 from mailnb.store.tables import rows
-from mailnb.store.tables.schema import FORMAT_VERSION, SITE
-from mailnb.store.tables.table import Table
+from mailnb.store.tables.schema import FORMAT_VERSION, SITE, Table
 from mailnb.store.transactions import refuse_newer
 
 MAGIC = b'{"format":"mailnb export",'
@@ -99,17 +99,24 @@ class Import:
         # The site model stands for its users, and would be wrong for any others.
         self.is_whole_site = self._whole_site and present <= set(self.users)
         rows.delete(db, [*clashes, SITE] if self.is_whole_site else clashes, rows.EXPORTED)
-        for table in rows.EXPORTED:
+        awaited = {table.name: table for table in rows.EXPORTED}
+        while not self._line.startswith(b'{"sha256"'):
+            table = self._section(awaited)
             yield table
-            section = self._take(msgspec.json.Decoder(_Section))
-            if section != _Section(table.name, list(table.columns)):
-                raise self._damaged()
             rows.insert(db, table, self._rows(table))
         expected = self._digest.hexdigest()
         if self._decode(msgspec.json.Decoder(_End)).sha256 != expected:
             raise self._damaged("does not match its checksum")
         if self._file.read(1000).strip():
             raise self._damaged("has more after its end")
+
+    def _section(self, awaited: dict[str, Table]) -> Table:
+        """The next table, with those of its columns that the export's format had."""
+        section = self._take(msgspec.json.Decoder(_Section))
+        table = awaited.pop(section.table, None)
+        if not table or not set(table.key) <= set(section.columns) <= set(table.columns):
+            raise self._damaged()
+        return dataclasses.replace(table, columns={n: table.columns[n] for n in section.columns})
 
     def _rows(self, table: Table) -> Iterator[Row]:
         kinds = (kind if name in table.key else kind | None for name, kind in table.columns.items())

@@ -86,7 +86,7 @@ def test_a_cut_altered_or_foreign_file_changes_nothing(exported, location, tmp_p
         exported.replace(b'"digest"', b'"digest); DROP"', 1): "damaged at line",
         exported.replace(b'["carol"', b'["mallory"', 1): "damaged at line",
         exported + exported: "more after its end",
-        exported.replace(b'"version":1', b'"version":99', 1): "newer mailnb",
+        exported.replace(b'"version":', b'"version":9', 1): "newer mailnb",
         b"": "not a mailnb export",
         ham(): "not a mailnb export",
         b"SQLite format 3\0": "mailnb restore",

@@ -218,7 +218,7 @@ def test_processes_that_start_at_once_share_one_new_database(location):
 
 def test_a_newer_format_is_refused_even_by_a_process_that_is_running(db, location, monkeypatch):
     monkeypatch.setattr(schema, "FORMAT_VERSION", 0)
-    with pytest.raises(StoreError, match="format 1, from a newer mailnb") as refusal:
+    with pytest.raises(StoreError, match=r"format \d, from a newer mailnb") as refusal:
         connect(location)
     assert name_of(location) in str(refusal.value)
     with pytest.raises(StoreError, match="from a newer mailnb"), db.transaction(ALICE):

@@ -1,16 +1,11 @@
-"""Makes and migrates the tables in PostgreSQL."""
-
-from collections.abc import Callable
+"""Gives a PostgreSQL database what it lacks of the schema."""
 
 from mailnb.errors import StoreError
 from mailnb.store.database import Database
 from mailnb.store.tables import schema
-from mailnb.store.tables.table import Table
 from mailnb.store.transactions import refuse_newer
 
 VERSION_QUERY = "SELECT version FROM mailnb_format"
-# The step that leads to each format after the first.
-UPGRADES: dict[int, Callable[[Database], None]] = {}
 
 # Text sorts by its bytes, as in SQLite, and no locale upgrade can then spoil an index.
 _TYPES = {str: 'text COLLATE "C"', int: "bigint", float: "double precision", bytes: "bytea"}
@@ -41,21 +36,29 @@ def stored_version(db: Database) -> int:
 
 def migrate(db: Database) -> None:
     """Call inside a transaction that shuts out all others."""
-    if version := stored_version(db):
-        for step in range(version + 1, schema.FORMAT_VERSION + 1):
-            UPGRADES[step](db)
-    else:
-        for table in schema.TABLES:
-            _make(db, table)
+    version = stored_version(db)
+    if version == schema.FORMAT_VERSION:
+        return  # another process came first
+    for table in schema.TABLES:
+        _complete(db, table)
+    if not version:
         db.rows("CREATE TABLE mailnb_format AS SELECT 0 AS version")
     db.rows(f"UPDATE mailnb_format SET version = {schema.FORMAT_VERSION}")
 
 
-def _make(db: Database, table: Table) -> None:
-    columns = ", ".join(f'"{name}" {_TYPES[kind]}' for name, kind in table.columns.items())
-    db.rows(f"CREATE TABLE {table.name} ({columns}, PRIMARY KEY ({', '.join(table.key)}))")
+def _complete(db: Database, table: schema.Table) -> None:
+    columns = [table.definition(name, _TYPES[kind]) for name, kind in table.columns.items()]
+    db.rows(
+        f"CREATE TABLE IF NOT EXISTS {table.name} "
+        f"({', '.join(columns)}, PRIMARY KEY ({', '.join(table.key)}))"
+    )
+    changes = [f"ADD COLUMN IF NOT EXISTS {column}" for column in columns]
+    changes += [
+        f'ALTER "{name}" SET STORAGE EXTERNAL'  # hashes do not compress, and trying takes time
+        for name, kind in table.columns.items()
+        if kind is bytes and table.large_rows
+    ]
+    db.rows(f"ALTER TABLE {table.name} {', '.join(changes)}")
     for index in table.indexes:
-        db.rows(f"CREATE INDEX ON {table.name} ({', '.join(index)})")
-    for name, kind in table.columns.items():
-        if kind is bytes and table.large_rows:  # hashes do not compress, and trying takes time
-            db.rows(f'ALTER TABLE {table.name} ALTER "{name}" SET STORAGE EXTERNAL')
+        name = "_".join((table.name, *index, "idx"))  # as PostgreSQL names one by itself
+        db.rows(f"CREATE INDEX IF NOT EXISTS {name} ON {table.name} ({', '.join(index)})")

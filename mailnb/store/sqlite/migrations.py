@@ -1,26 +1,27 @@
-"""Makes and migrates a SQLite file's tables. Slow to import, so imported only for that."""
+"""Gives a SQLite file what it lacks of the schema. Slow to import, so imported only for that."""
 
 import sqlite3
 
-from sqlite_utils import Database, Migrations
+from sqlite_utils import Database
 
 from mailnb.store.tables import schema
 
-# A new format adds a step here and one in postgresql/. On a new file the first step has
-# already made the current tables, so a later one looks before it alters. `transform()` drops
-# WITHOUT ROWID without a word: do not use it.
-MIGRATIONS = Migrations("mailnb")
-
-
-@MIGRATIONS(name="format 1")
-def _make_tables(db: Database) -> None:
-    for table in schema.TABLES:
-        sql = db.create_table_sql(table.name, dict(table.columns), pk=table.key, not_null=table.key)
-        db.execute(sql if table.large_rows else sql.rstrip("; \n") + " WITHOUT ROWID")
-        for columns in table.indexes:
-            db.table(table.name).create_index(columns)
+_TYPES = {str: "TEXT", int: "INTEGER", float: "REAL", bytes: "BLOB"}
 
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Call inside a transaction that holds the write lock."""
-    MIGRATIONS.apply(Database(connection, execute_plugins=False, recursive_triggers=False))
+    db = Database(connection, execute_plugins=False, recursive_triggers=False)
+    for table in schema.TABLES:
+        stored = db.table(table.name)
+        columns = {n: table.definition(n, _TYPES[kind]) for n, kind in table.columns.items()}
+        # Plain SQL, since `transform()` drops WITHOUT ROWID without a word.
+        db.execute(
+            f"CREATE TABLE IF NOT EXISTS {table.name} ({', '.join(columns.values())}, "
+            f"PRIMARY KEY ({', '.join(table.key)})){'' if table.large_rows else ' WITHOUT ROWID'}"
+        )
+        for name, definition in columns.items():
+            if name not in stored.columns_dict:
+                db.execute(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
+        for index in table.indexes:
+            stored.create_index(index, if_not_exists=True)

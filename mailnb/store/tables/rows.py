@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from mailnb.store.database import Database, Row, Value
-from mailnb.store.tables.schema import TABLES
-from mailnb.store.tables.table import Table
+from mailnb.store.tables.schema import TABLES, Table
 
 EXPORTED = tuple(table for table in TABLES if table.exported)
 

@@ -1,9 +1,39 @@
-"""The tables of the current format."""
+"""The tables of the current format, from which each database makes its own.
 
-from mailnb.store.tables.folder_tables import FOLDER_TABLES
-from mailnb.store.tables.table import Table
+An older database, backup or export is given whatever tables, columns and indexes it lacks. So a
+new format may add those, but must not rename, drop or retype any, nor change a key.
+"""
 
-FORMAT_VERSION = 1
+from dataclasses import dataclass, field
+
+FORMAT_VERSION = 2
+
+ColumnType = type[str] | type[int] | type[float] | type[bytes]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every key starts with `owner`, the user: sharding, export, rename and erase rely on it."""
+
+    name: str
+    columns: dict[str, ColumnType]
+    key: tuple[str, ...]
+    indexes: tuple[tuple[str, ...], ...] = ()
+    # What a column holds in rows that are older than it, if not NULL.
+    defaults: dict[str, str | int | float] = field(default_factory=dict)
+    # Rows of kilobytes or more, which SQLite keeps best outside the key's tree.
+    large_rows: bool = False
+    # False for what means something only in this database, such as a host's lease.
+    exported: bool = True
+
+    def definition(self, column: str, sql_type: str) -> str:
+        """The column as CREATE TABLE and ADD COLUMN take it."""
+        sql = f'"{column}" {sql_type}' + " NOT NULL" * (column in self.key)
+        if column not in self.defaults:
+            return sql
+        literal = str(default := self.defaults[column]).replace("'", "''")
+        return f"{sql} DEFAULT " + (f"'{literal}'" if isinstance(default, str) else literal)
+
 
 # The site model's owner. No address resolves to it.
 SITE = ""
@@ -74,5 +104,49 @@ HISTORY = Table(
     },
     key=("owner", "position"),
 )
+
+# What sync remembers of each account between passes. `account` tells one user's apart.
+
+# How far each folder has been read. `revision` is new at each write, so that of two processes
+# that read the same state only one can act on it.
+SYNC_ACCOUNTS = Table(
+    "sync_accounts",
+    {"owner": str, "account": str, "revision": int, "data": bytes},
+    key=("owner", "account"),
+    large_rows=True,
+)
+
+# Where each message was last seen. A row for each would cost several times its content.
+SYNC_PAGES = Table(
+    "sync_pages",
+    {"owner": str, "account": str, "page": int, "data": bytes},
+    key=("owner", "account", "page"),
+    large_rows=True,
+)
+
+SYNC_STATUS = Table(
+    "sync_status",
+    {"owner": str, "account": str, "synced_at": float, "failed_at": float, "error": str},
+    key=("owner", "account"),
+    exported=False,
+)
+
+# A lease lasts as long as its host's row in sync_hosts, so one write renews all of a host's.
+SYNC_LEASES = Table(
+    "sync_leases",
+    {"owner": str, "account": str, "host": str},
+    key=("owner", "account"),
+    exported=False,
+)
+
+# The owner is the site. Hosts in one `pool` have the same list of accounts.
+SYNC_HOSTS = Table(
+    "sync_hosts",
+    {"owner": str, "host": str, "pool": str, "expires_at": float},
+    key=("owner", "host"),
+    exported=False,
+)
+
+FOLDER_TABLES = (SYNC_ACCOUNTS, SYNC_PAGES, SYNC_STATUS, SYNC_LEASES, SYNC_HOSTS)
 
 TABLES = (MODELS, SEGMENTS, LEDGER, FEATURES, HISTORY, *FOLDER_TABLES)

@@ -147,15 +147,6 @@ def test_a_login_that_may_not_make_tables_is_told_what_to_do(postgresql, postgre
         connect(postgresql_url.replace("//mailnb:", "//guest:"))
 
 
-def test_a_migration_runs_once(db, postgresql_url, monkeypatch):
-    monkeypatch.setattr(schema, "FORMAT_VERSION", 2)
-    step = {2: lambda db: db.rows("ALTER TABLE ledger ADD COLUMN note text")}
-    monkeypatch.setattr("mailnb.store.postgresql.migrations.UPGRADES", step)
-    for _ in range(2):
-        connect(postgresql_url).close()
-    assert db.rows("SELECT note FROM ledger") == []
-
-
 @pytest.mark.parametrize(
     "url",
     [

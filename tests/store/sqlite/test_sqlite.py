@@ -11,7 +11,6 @@ from mailnb.errors import StoreError
 from mailnb.store import transactions
 from mailnb.store.factory import connect
 from mailnb.store.sqlite import database as sqlite
-from mailnb.store.sqlite import migrations
 from mailnb.store.tables import schema
 from testbed.servers.process import unavailable
 
@@ -134,24 +133,6 @@ def test_the_tables_have_their_shape(db):
     for table in schema.TABLES:
         assert ("WITHOUT ROWID" in made[table.name]) != table.large_rows
         assert all("_".join(("idx", table.name, *index)) in made for index in table.indexes)
-
-
-def test_a_migration_runs_once_and_whole_or_not_at_all(path, monkeypatch):
-    connect(path).close()
-    steps = migrations.MIGRATIONS
-    monkeypatch.setattr(steps, "_migrations", list(steps._migrations))
-    monkeypatch.setattr(schema, "FORMAT_VERSION", 2)
-    statements = ["ALTER TABLE ledger ADD COLUMN note", "nonsense"]
-    steps(name="format 2")(lambda db: [db.execute(sql) for sql in statements])
-    before = path.read_bytes()
-    with pytest.raises(StoreError):
-        connect(path)
-    assert path.read_bytes() == before
-    statements.pop()
-    for _ in range(2):
-        with closing(connect(path)) as db:
-            assert db.rows("SELECT note FROM ledger") == []
-            assert db.rows("PRAGMA user_version") == [(2,)]
 
 
 def test_a_read_gives_up_on_a_locked_file_and_works_once_it_is_free(path, monkeypatch):
