@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from mailnb.mail.headers import MAX_FIELDS, Fields
+from mailnb.addresses import plain_domain
+from mailnb.mail.author import read_author
+from mailnb.mail.headers import MAX_FIELD_BYTES, Fields, bare_text
 from mailnb.mail.mime import Message, Part
 from mailnb.settings import Override, Policy, Settings
-from mailnb.settings.lists import MAX_ENTRY_LENGTH, as_table, entry_key, plain_domain
+from mailnb.settings.lists import as_table, entry_key
 from mailnb.verdict import Verdict
 
 # In two halves, so that mail which quotes this file is not flagged.
@@ -22,18 +24,10 @@ GTUBE_SCORE = 1000.0
 BLOCK_SCORE = 100.0
 ALLOW_SCORE = -100.0
 
-MAX_FROM_FIELDS = 5
-MAX_SENDERS = 20
 MAX_RESULTS_FIELDS = 20
-MAX_FIELD_BYTES = 8192
 
-_SPECIAL = re.compile(r'(\\.|["()])', re.DOTALL)
-# `example.org(x).example.net` is one name to some readers, and two to others.
-_COMMENT_IN_WORD = re.compile(r"\)\.\w")
 _RECEIVED_BY = re.compile(rb"(?:^|\s)by\s([\w.-]+)")
 _QUOTED_HOST = re.compile(rb'^"([\w.-]+)"')
-_BETWEEN_ADDRESSES = re.compile(r"[\s<>,;:]+")
-_BRACKETED = re.compile(r"<([^<>]*)>")
 _AROUND_EQUALS = re.compile(r" ?= ?")
 
 
@@ -44,15 +38,18 @@ def ruling(message: Message, policy: Policy, settings: Settings) -> Verdict | No
     levels = [level for level in policy.levels if level.allow or level.block]
     if not levels:
         return None
-    senders, unmistakable = _senders(message.fields)
-    keys = [key for sender in senders for key in _keys(sender, settings.recipient_delimiter)]
+    author = read_author(message.fields)
+    delimiters = settings.recipient_delimiter
+    keys = [key for sender in author.addresses for key in _keys(sender, delimiters)]
     for level in levels:
         allowed, blocked = _index(level)
         for key in keys:
-            if key in allowed and unmistakable:
-                domain = senders[0].rpartition("@")[2]
-                if not allowed[key] or _proven(domain, message.fields, settings):
-                    return Verdict(ALLOW_SCORE, 0.0, policy.threshold, rule=f"allow {key}")
+            if (
+                key in allowed
+                and author.unmistakable
+                and (not allowed[key] or _proven(author.domain, message.fields, settings))
+            ):
+                return Verdict(ALLOW_SCORE, 0.0, policy.threshold, rule=f"allow {key}")
             if key in blocked:
                 return Verdict(BLOCK_SCORE, 1.0, policy.threshold, rule=f"block {key}")
     return None
@@ -89,26 +86,6 @@ def _keys(sender: str, delimiters: str) -> Iterator[str]:
         domain = domain.partition(".")[2]
 
 
-def _senders(fields: Fields) -> tuple[list[str], bool]:
-    """The addresses in From, and whether every mail program would show the same single one."""
-    values = [value for name, value in fields if name == "from"][:MAX_FROM_FIELDS]
-    texts, sound = zip(*map(_bare_text, values or [b""]), strict=True)
-    text = " ".join(texts)
-    words = list(dict.fromkeys(word for word in _BETWEEN_ADDRESSES.split(text) if "@" in word))
-    senders = []
-    for word in words[:MAX_SENDERS]:
-        local, _, domain = word.rpartition("@")
-        if len(word) <= MAX_ENTRY_LENGTH:
-            senders.append(f"{local}@{plain_domain(domain)}")
-    unmistakable = (
-        sound == (True,)
-        and len(fields) < MAX_FIELDS
-        and "".join(words).count("@") == 1
-        and [word.strip() for word in _BRACKETED.findall(text)] in ([], words)
-    )
-    return senders, unmistakable
-
-
 def _proven(domain: str, fields: Fields, settings: Settings) -> bool:
     """A DMARC pass or an aligned DKIM pass, by a trusted host that found no DMARC failure."""
     proven = False
@@ -135,7 +112,7 @@ def _trusted_results(fields: Fields, trusted: set[str]) -> Iterator[list[str]]:
     for value, below_received in islice(_results_fields(fields, trusted), MAX_RESULTS_FIELDS):
         if found and below_received:
             return
-        text, sound = _bare_text(_QUOTED_HOST.sub(rb"\1", value[: MAX_FIELD_BYTES + 3]))
+        text, sound = bare_text(_QUOTED_HOST.sub(rb"\1", value[: MAX_FIELD_BYTES + 3]))
         if not sound:
             return
         host, *results = text.split(";")
@@ -163,30 +140,3 @@ def _aligned(signer: str, domain: str) -> bool:
     signer = plain_domain(signer.rpartition("@")[2])
     shorter, longer = sorted((signer, domain), key=len)
     return "." in shorter and f".{longer}".endswith(f".{shorter}")
-
-
-def _bare_text(value: bytes) -> tuple[str, bool]:
-    """A field in lower case, without its comments and with `"` in place of each quoted string.
-
-    Those are where a sender can put words of their choice. With False, the field is too long or
-    one of them never ends, and the text is only a guess.
-    """
-    text = value[:MAX_FIELD_BYTES].decode(errors="replace").lower()
-    if _COMMENT_IN_WORD.search(text):
-        return text, False
-    kept: list[str] = []
-    depth, quoted = 0, False
-    for piece in _SPECIAL.split(text):
-        if quoted:
-            quoted = piece != '"'
-        elif piece in ("(", ")"):
-            depth += 1 if piece == "(" else -1
-            if depth < 0:
-                break
-            kept.append(" ")
-        elif not depth:
-            quoted = piece == '"'
-            kept.append(piece)
-    if depth or quoted:
-        return text, False
-    return "".join(kept), len(value) <= MAX_FIELD_BYTES

@@ -3,6 +3,7 @@
 import unicodedata
 from functools import lru_cache
 
+from mailnb.addresses import plain_domain
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
 from mailnb.settings import Override, Policy, Settings
@@ -79,4 +80,4 @@ def _fold(text: str) -> str:
 
 
 def _domain(name: str) -> str:
-    return _fold(name).strip("@.")
+    return plain_domain(name.strip().strip("@."))

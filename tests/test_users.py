@@ -46,3 +46,12 @@ def test_the_most_particular_setting_wins():
     }
     assert list(found.values()) == [(8, "tag"), (7, "tag"), (6, "flag"), (6, "off")]
     assert users.policy("alice@elsewhere.example").mode == "off"
+
+
+@pytest.mark.parametrize("typed", ["bücher.example", "BÜCHER.example.", "xn--bcher-kva.example"])
+@pytest.mark.parametrize("address", ["a@bücher.example", "a@XN--bcher-kva.example"])
+def test_a_domain_is_the_same_in_either_spelling(typed, address):
+    users = Users(Settings(local_domains=(typed,), domains={typed: Override(threshold=9.0)}))
+    assert users.is_local(address)
+    assert users.policy(address).threshold == 9.0
+    assert users.resolve(address) == "a@xn--bcher-kva.example"

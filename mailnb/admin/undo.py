@@ -4,11 +4,12 @@ A message is left with the label of its latest change that still stands, or else
 had before them all. So undoing an old change never overrides a later one.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from mailnb.addresses import plain_domain
 from mailnb.learning.lesson import MAX_NOTE_CHARS
+from mailnb.mail.author import address_in
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.tables import history
@@ -18,8 +19,6 @@ from mailnb.verdict import Label
 
 # A label, and whether it is strong.
 Standing = tuple[Label | None, bool]
-
-_ADDRESS = re.compile(r"""[^\s<>"(),;]+@[^\s<>"(),;]+""")
 
 
 @dataclass(frozen=True)
@@ -94,15 +93,10 @@ def _is_note_of(note: str, wanted: str) -> bool:
 
 def _is_from(header: str, wanted: str) -> bool:
     """`wanted` is an address, or a domain with its subdomains. A display name does not count."""
-    address, wanted = _address(header), _address(wanted).removeprefix("@")
-    if "@" in wanted:
+    address, wanted = address_in(header), address_in(wanted) or plain_domain(wanted)
+    if "@" in (wanted := wanted.removeprefix("@")):
         return address == wanted
     return address.endswith((f"@{wanted}", f".{wanted}"))
-
-
-def _address(text: str) -> str:
-    found: list[str] = _ADDRESS.findall(text)
-    return (found[-1] if found else text.strip()).casefold()
 
 
 def _folder(name: str) -> str:

@@ -6,6 +6,7 @@ from enum import Enum
 from xxhash import xxh32_intdigest
 
 from mailnb.features import Features, extract
+from mailnb.mail.author import address_in
 from mailnb.mail.identity import identity
 from mailnb.mail.mime import parse
 from mailnb.verdict import LABELS, Label
@@ -41,8 +42,8 @@ class Lesson:
     @property
     def sender_hash(self) -> int:
         """0 where From has no address."""
-        address = self.sender.rpartition("<")[2].partition(">")[0].lower()
-        return xxh32_intdigest(address.encode()) if "@" in address else 0
+        address = address_in(self.sender)
+        return xxh32_intdigest(address.encode()) if address else 0
 
     def as_kept(self) -> "Lesson":
         return replace(self, label="ham", strong=False, passive=True)

@@ -14,6 +14,7 @@ Fields = list[tuple[str, bytes]]
 
 MAX_FIELDS = 5000
 MAX_VALUE_BYTES = 4096
+MAX_FIELD_BYTES = 8192
 
 # Dovecot stores NUL as 0x80.
 _AS_STORED = bytes.maketrans(b"\0", b"\x80")
@@ -27,6 +28,9 @@ _FIELD = re.compile(
     rb"\n(?!\xef\xbb\xbf(?i:x-spam|x-mailnb))" + _NAME + rb"[ \t]*+([^\n]*+(?:\n[ \t][^\n]*+)*+)"
 )
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,40})[^?\s]{0,20}\?([bBqQ])\?([^?\n]*)\?=")
+_SPECIAL = re.compile(r'(\\.|["()])', re.DOTALL)
+# `example.org(x).example.net` is one name to some readers, and two to others.
+_COMMENT_IN_WORD = re.compile(r"\)\.\w")
 
 
 def as_stored(raw: bytes) -> bytes:
@@ -75,3 +79,30 @@ def header_text(value: bytes, charset: str = "") -> str:
         pieces.append((label, data))
     pieces.append((charset, value[end:]))
     return "".join(decode_text(data, label) for label, data in pieces).replace("\n", "").strip()
+
+
+def bare_text(value: bytes) -> tuple[str, bool]:
+    """A field in lower case, without its comments and with `"` in place of each quoted string.
+
+    Those are where a sender can put words of their choice. With False, the field is too long or
+    one of them never ends, and the text is only a guess.
+    """
+    text = value[:MAX_FIELD_BYTES].decode(errors="replace").lower()
+    if _COMMENT_IN_WORD.search(text):
+        return text, False
+    kept: list[str] = []
+    depth, quoted = 0, False
+    for piece in _SPECIAL.split(text):
+        if quoted:
+            quoted = piece != '"'
+        elif piece in ("(", ")"):
+            depth += 1 if piece == "(" else -1
+            if depth < 0:
+                break
+            kept.append(" ")
+        elif not depth:
+            quoted = piece == '"'
+            kept.append(piece)
+    if depth or quoted:
+        return text, False
+    return "".join(kept), len(value) <= MAX_FIELD_BYTES

@@ -1,9 +1,9 @@
 """Entries of the allow and block lists."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
+from mailnb.addresses import plain_domain
 from mailnb.printable import printable
 from mailnb.settings.section import Section
 
@@ -24,15 +24,6 @@ BlockEntry = str
 
 def as_table(entry: AllowEntry) -> Allowed:
     return Allowed(entry) if isinstance(entry, str) else entry
-
-
-def plain_domain(name: str) -> str:
-    """One spelling for each domain: lower case, and `xn--` labels for what is not ASCII."""
-    name = name.lower().strip(".")
-    if name.isascii():
-        return name
-    labels = unicodedata.normalize("NFC", name).split(".")
-    return ".".join(x if x.isascii() else f"xn--{x.encode('punycode').decode()}" for x in labels)
 
 
 def entry_key(entry: str) -> str:
