@@ -23,7 +23,7 @@ COMMANDS = {
     "retrain": "train",
     "forget": "train",
     "score": "score",
-    "explain": "score",
+    "explain": "explain",
     "stats": "stats",
     "history": "history",
     "undo": "history",

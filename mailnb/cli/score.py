@@ -1,22 +1,14 @@
-"""`mailnb score` and `mailnb explain`."""
-
-from collections.abc import Iterable
-from dataclasses import asdict, replace
-from typing import Any
+"""`mailnb score`."""
 
 import click
 
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.mail_paths import MailPaths, paths_argument
-from mailnb.cli.common.mailbox_options import given_account, mailbox_options
-from mailnb.cli.common.output import json_option, print_json, print_table
+from mailnb.cli.common.output import json_option
 from mailnb.cli.common.tally import Tally
+from mailnb.cli.common.verdicts import print_verdicts_as_json, verdict_as_json
 from mailnb.cli.common.whose_model import print_warnings, scoring_warnings, user_option
-from mailnb.mail.headers import first, header_text, read_fields
 from mailnb.printable import printable
-from mailnb.settings import Settings
-from mailnb.spamfilter import SpamFilter
-from mailnb.verdict import Verdict
 
 
 @click.command()
@@ -42,7 +34,7 @@ def score(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) ->
             for _, message in mail.read(tally, "Scoring")
         ]
     if as_json:
-        _print_report(tally, [_as_json(name, verdict) for name, verdict in scored])
+        print_verdicts_as_json(tally, [verdict_as_json(name, verdict) for name, verdict in scored])
     elif scored:
         click.echo("verdict  score  probability  message")
         for name, verdict in scored:
@@ -50,118 +42,3 @@ def score(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) ->
             click.echo(f"{verdict.name:<7} {figures}  {printable(name, 1000)}")
     tally.print_skips(err=True)
     mail.fail_if_unread()
-
-
-@click.command()
-@user_option
-@click.option("--message-id", metavar="ID", help="Find the message in the user's mailbox.")
-@mailbox_options
-@click.option(
-    "--top", type=click.IntRange(0), default=15, show_default=True, help="How many reasons to show."
-)
-@json_option
-@click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.pass_obj
-def explain(
-    context: Context,
-    /,
-    user: str,
-    message_id: str | None,
-    top: int,
-    as_json: bool,
-    paths: tuple[str, ...],
-    **mailbox: Any,
-) -> None:
-    """Say why a message scores as it does.
-
-    \b
-    Examples:
-      mailnb explain --user alice@example.org offer.eml
-      mailnb explain --user alice@example.org --message-id 1234@example.com
-    """
-    if bool(paths) == bool(message_id):
-        raise click.UsageError("Give either a PATH or --message-id.")
-    mail = MailPaths(paths)
-    with context.open_filter() as spam_filter:
-        tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
-        print_warnings(scoring_warnings(spam_filter, user))
-        messages: Iterable[tuple[str, bytes]]
-        if not message_id:
-            messages = ((each.name, each.raw) for _, each in mail.read(tally, "Scoring"))
-        else:
-            messages = [_from_mailbox(context.settings, user, message_id, mailbox)]
-        reports = [_Explained(spam_filter, user, name, raw, top) for name, raw in messages]
-    if as_json:
-        _print_report(tally, [report.as_json() for report in reports])
-    else:
-        for report in reports:
-            report.print()
-    tally.print_skips(err=True)
-    mail.fail_if_unread()
-
-
-class _Explained:
-    def __init__(self, spam_filter: SpamFilter, user: str, name: str, raw: bytes, top: int) -> None:
-        explanation = spam_filter.explain(user, raw)
-        self.name = name
-        self.explanation = replace(explanation, reasons=explanation.reasons[:top])
-        self.label = spam_filter.label(explanation.verdict.model or user, raw)
-        # Only a mailbox's copy has the header, and it tells what the model said at that time.
-        self.on_arrival = header_text(first(read_fields(raw), "x-spam-status")) or None
-
-    def as_json(self) -> dict[str, object]:
-        parts = asdict(self.explanation)
-        del parts["verdict"]
-        known = {"label": self.label, "x_spam_status": self.on_arrival}
-        return _as_json(self.name, self.explanation.verdict) | known | parts
-
-    def print(self) -> None:
-        explanation, verdict = self.explanation, self.explanation.verdict
-        click.echo(
-            f"{printable(self.name, 1000)}: {verdict.name}, score {verdict.shown_score} of "
-            f"{verdict.threshold} required, probability {verdict.probability:.3f}"
-        )
-        if self.on_arrival:
-            click.echo(f"It carries X-Spam-Status: {printable(self.on_arrival)}")
-        if self.label:
-            click.echo(f"It has been learned as {self.label}, and today's score reflects that.")
-        if verdict.rule:
-            click.echo(f"Decided by {printable(verdict.rule)}, not by the model.\n")
-            return
-        if verdict.unsure:
-            click.echo("Too little has been learned to call this spam.")
-        parts = {"base": explanation.base, **explanation.views, "site model": explanation.site}
-        click.echo(", ".join(f"{part} {points:+.1f}" for part, points in parts.items()) + "\n")
-        if explanation.reasons:
-            lines = [(f"{each.points:+.2f}", each.view, each.text) for each in explanation.reasons]
-            print_table(("points", "view", "feature"), lines)
-            click.echo()
-
-
-def _from_mailbox(
-    settings: Settings, user: str, message_id: str, options: dict[str, Any]
-) -> tuple[str, bytes]:
-    from mailnb.mailboxes.accounts import accounts_of, find_message
-
-    given = given_account(settings, user, **options)
-    if not (accounts := [given] if given else accounts_of(settings, user)):
-        raise click.ClickException(
-            f"The settings give no mailbox for {printable(user)}. Name one with --maildir or "
-            "--imap, or give the message as a file."
-        )
-    for account in accounts:
-        if found := find_message(account, settings.sync, message_id):
-            return f"{message_id} in {found[0].name}", found[1]
-    places = printable(", ".join(account.location for account in accounts), 1000)
-    raise click.ClickException(
-        f"No message in {places} has the Message-ID {printable(message_id)}. Check it against "
-        "the log or the message's source."
-    )
-
-
-def _as_json(name: str, verdict: Verdict) -> dict[str, object]:
-    return {"name": name, "verdict": verdict.name, "is_spam": verdict.is_spam, **asdict(verdict)}
-
-
-def _print_report(tally: Tally, messages: list[dict[str, object]]) -> None:
-    print_json({"user": tally.user, "db": tally.db, "messages": messages, **tally.skips_as_json()})
