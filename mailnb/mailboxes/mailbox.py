@@ -149,6 +149,12 @@ class Mailbox(Protocol):
     def wait(self, watched: Mapping[Folder, Cursor], seconds: float, stop: Stop) -> None:
         """Return when one of these folders may have changed, or the time is up."""
 
+    def refile(self, source: Folder, cursor: Cursor, keys: Sequence[int], target: Folder) -> None:
+        """Move these copies, unread or read as they are. `cursor` is from when they were found."""
+
+    def append(self, folder: Folder, raw: bytes) -> None:
+        """Add a new, unread message."""
+
     def close(self) -> None: ...
 
 

@@ -1,4 +1,4 @@
-"""Reads a Maildir, in the Maildir++ or the nested layout. Never writes.
+"""Reads a Maildir, in the Maildir++ or the nested layout. Only `refile` and `append` write.
 
 Its owner may be able to put anything in it, so no link below the root is followed, and only
 plain files are read.
@@ -9,6 +9,7 @@ import gzip
 import lzma
 import os
 import re
+import secrets
 import stat
 import time
 import zlib
@@ -53,6 +54,7 @@ _NO_FOLDERS = (b"cur", b"new", b"tmp", b"lost+found")
 _SYSTEM_FLAGS = {"S": "\\Seen", "R": "\\Answered", "F": "\\Flagged", "T": "\\Deleted"}
 _BLANK_LINE = re.compile(rb"(?:\A|\n)\r?\n")
 _KEYWORD = re.compile(r"(?m)^(\d\d?) (\S+)")
+_SIZES = re.compile(rb",[SW]=\d+")
 _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
@@ -145,6 +147,30 @@ class Maildir:
                 if all(self.unchanged(folder, cursor) for folder, cursor in watched.items()):
                     continue
             return
+
+    def refile(self, source: Folder, cursor: Cursor, keys: Sequence[int], target: Folder) -> None:
+        files = self._list(source, again=True)
+        for key in filter(files.__contains__, keys):
+            part, _, name = files[key].partition(b"/")
+            base, _, flags = name.partition(b":2,")
+            # Dovecot warns of a name that comes back, and small letters are one folder's keywords.
+            kept = bytes(filter(lambda flag: chr(flag).isupper(), flags))
+            new_name = _new_name() + b"".join(_SIZES.findall(base)) + b":2," + kept
+            with _writing(source, part) as here, _writing(target, b"cur") as there:
+                os.rename(name, new_name, src_dir_fd=here, dst_dir_fd=there)
+
+    def append(self, folder: Folder, raw: bytes) -> None:
+        name = _new_name()
+        with _writing(folder, b"tmp") as drafts, _writing(folder, b"new") as new:
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=drafts)
+            with os.fdopen(descriptor, "wb") as file:
+                if os.geteuid() == 0:  # or else the mail's owner could not read it
+                    owner = os.fstat(new)
+                    os.fchown(descriptor, owner.st_uid, owner.st_gid)
+                file.write(raw)
+                file.flush()
+                os.fsync(descriptor)
+            os.rename(name, name, src_dir_fd=drafts, dst_dir_fd=new)
 
     def close(self) -> None:
         self._listed = None
@@ -294,6 +320,23 @@ def _opened(path: bytes, flags: int, directory: int | None = None) -> Iterator[i
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _writing(folder: Folder, part: bytes) -> Iterator[int]:
+    try:
+        with _opened(folder.address + b"/" + part, os.O_DIRECTORY) as directory:
+            yield directory
+            os.fsync(directory)
+    except OSError as error:
+        raise FolderError(
+            f"Cannot change {printable(os.fsdecode(folder.address), 1000)}: {error.strerror}. "
+            "mailnb's user must be able to write there: under systemd, add ReadWritePaths=."
+        ) from error
+
+
+def _new_name() -> bytes:
+    return f"{int(time.time())}.R{secrets.token_hex(12)}.mailnb".encode()
 
 
 def _cannot_read(error: OSError) -> str:

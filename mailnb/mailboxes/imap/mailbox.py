@@ -1,4 +1,4 @@
-"""Reads an account over IMAP. Only `move` and `discard`, for a lone account, change anything."""
+"""Reads an account over IMAP. Only `move`, `discard`, `refile` and `append` change anything."""
 
 import imaplib
 import re
@@ -187,6 +187,14 @@ class Imap:
                 self._client.delete_messages(remaining, silent=True)
                 if self._client.has_capability("UIDPLUS"):
                     self._client.uid_expunge(remaining)
+
+    def refile(self, source: Folder, cursor: Cursor, keys: Sequence[int], target: Folder) -> None:
+        self.move(source, cursor, keys, target)
+        self.discard(source, cursor, keys)
+
+    def append(self, folder: Folder, raw: bytes) -> None:
+        with self._talking(folder):
+            self._client.append(folder.address, raw)
 
     def close(self) -> None:
         self._client.hang_up()
