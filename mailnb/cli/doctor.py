@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 
+from mailnb.admin.whose_model import learning_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.output import json_option, print_json, with_progress
-from mailnb.cli.common.whose_model import learning_warnings
 from mailnb.doctor.checkup import Checkup
 from mailnb.doctor.files import check_settings
 from mailnb.doctor.findings import Finding, Status, guarded, worst

@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
+from mailnb.admin.whose_model import scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.mail_paths import MailPaths
 from mailnb.cli.common.mailbox_options import given_account, mailbox_options
 from mailnb.cli.common.output import json_option, print_table
 from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.verdicts import print_verdicts_as_json, verdict_as_json
-from mailnb.cli.common.whose_model import print_warnings, scoring_warnings, user_option
+from mailnb.cli.common.whose_model import print_warnings, user_option
 from mailnb.mail.headers import first, header_text, read_fields
 from mailnb.printable import printable
 from mailnb.settings import Settings

@@ -12,9 +12,10 @@ from typing import Any
 import click
 
 from mailnb.admin.undo import Selection, outcome, undo
+from mailnb.admin.whose_model import scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.output import json_option, print_json, with_progress
-from mailnb.cli.common.whose_model import print_warnings, scoring_warnings
+from mailnb.cli.common.whose_model import print_warnings
 from mailnb.cli.stats import shown_time
 from mailnb.printable import printable
 from mailnb.store.tables.history import Event

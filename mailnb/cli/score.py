@@ -2,12 +2,13 @@
 
 import click
 
+from mailnb.admin.whose_model import scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.mail_paths import MailPaths, paths_argument
 from mailnb.cli.common.output import json_option
 from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.verdicts import print_verdicts_as_json, verdict_as_json
-from mailnb.cli.common.whose_model import print_warnings, scoring_warnings, user_option
+from mailnb.cli.common.whose_model import print_warnings, user_option
 from mailnb.printable import printable
 
 

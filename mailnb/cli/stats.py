@@ -5,9 +5,10 @@ from datetime import datetime
 import click
 from rich.filesize import decimal
 
+from mailnb.admin.whose_model import scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.output import json_option, print_json
-from mailnb.cli.common.whose_model import print_warnings, scoring_warnings
+from mailnb.cli.common.whose_model import print_warnings
 from mailnb.model.summary import Summary
 from mailnb.model.tuning import MIN_LABELS
 from mailnb.printable import printable

@@ -1,4 +1,4 @@
-"""`mailnb sync`, and the same work inside `mailnb serve`."""
+"""`mailnb sync`."""
 
 import json
 import logging
@@ -12,21 +12,18 @@ from pathlib import Path
 import click
 from rich.console import Console
 
+from mailnb.admin.whose_model import learning_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.mailbox_options import given_account, mailbox_options
 from mailnb.cli.common.output import json_option, print_json
 from mailnb.cli.common.tally import Tally
-from mailnb.cli.common.whose_model import learning_warnings, print_warnings
+from mailnb.cli.common.whose_model import print_warnings
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.report import Report
-from mailnb.feedback.schedule.runner import Syncer
+from mailnb.feedback.schedule.runner import Runner
 from mailnb.mailboxes.accounts import Account, accounts_of, all_accounts
-from mailnb.mailboxes.mailbox import Stop
 from mailnb.printable import printable
 from mailnb.settings import Settings
-from mailnb.store.location import name_of
-
-log = logging.getLogger("mailnb.sync")
 
 
 @click.command()
@@ -66,11 +63,12 @@ def sync(
     if filtering:
         accounts = _filtered(accounts)
     logging.basicConfig(format="%(message)s")
-    with closing(Syncer(context.db, settings, dry_run=dry_run)) as syncer:
-        with syncer.borrow():  # a database that cannot be opened is an error now, and only once
-            teller = _Teller(syncer, name_of(context.db), dry_run=dry_run)
+    with closing(Runner(context.db, settings, dry_run=dry_run)) as runner:
+        # A database that cannot be opened is an error now, and only once.
+        with runner.borrow() as spam:
+            teller = _Teller(runner, spam.db.name, dry_run=dry_run)
         if once:
-            reports = _run_once(syncer, accounts)
+            reports = _run_once(runner, accounts)
             teller.print_all(reports, as_json=as_json)
             raise SystemExit(any(report.errors for report in reports))
         stop = threading.Event()
@@ -79,15 +77,7 @@ def sync(
         click.echo(f"Syncing {_count(accounts)} into {teller.db}. Ctrl-C stops.", err=True)
         shared = not (user or filtering or dry_run)
         tell = teller.eventful(teller.print_json_line if as_json else teller.print)
-        syncer.run(stop, tell, None if shared else accounts)
-
-
-def sync_in_background(db: str, settings: Settings, stop: Stop) -> None:
-    """Blocks until `stop` is set, unless no account is configured. Reports go to the log."""
-    if settings.sync.server or settings.sync.accounts:
-        with closing(Syncer(db, settings)) as syncer:
-            teller = _Teller(syncer, name_of(db), dry_run=False)
-            syncer.run(stop, teller.eventful(teller.log))
+        runner.run(stop, tell, None if shared else accounts)
 
 
 def _configured(settings: Settings, user: str | None) -> list[Account]:
@@ -121,11 +111,11 @@ def _filtered(accounts: Sequence[Account]) -> list[Account]:
     return [replace(account, filter=True, watch=True) for account in accounts]
 
 
-def _run_once(syncer: Syncer, accounts: Sequence[Account]) -> list[Report]:
+def _run_once(runner: Runner, accounts: Sequence[Account]) -> list[Report]:
     totals = {(account.user, account.key): Report(account) for account in accounts}
     done = 0
     with Console(stderr=True).status(f"Reading {_count(accounts)}") as status:
-        for report in syncer.once(accounts):
+        for report in runner.once(accounts):
             totals[report.account.user, report.account.key].add(report)
             done += bool(report.failure or not report.backlog)
             backlog = f", {report.backlog} messages to learn" if report.backlog else ""
@@ -138,15 +128,15 @@ def _count(accounts: Sequence[Account]) -> str:
 
 
 class _Teller:
-    def __init__(self, syncer: Syncer, db: str, *, dry_run: bool) -> None:
+    def __init__(self, runner: Runner, db: str, *, dry_run: bool) -> None:
         self.db = db
-        self._syncer = syncer
+        self._runner = runner
         self._dry_run = dry_run
         self._lock = threading.Lock()
 
     def eventful(self, tell: Callable[[Report], None]) -> Callable[[Report], None]:
         def one_at_a_time(report: Report) -> None:
-            if report.eventful or (report.first and report.account.filter):
+            if report.worth_telling:
                 with self._lock, suppress(OSError):  # a closed pipe must not end the sync
                     tell(report)
 
@@ -167,30 +157,14 @@ class _Teller:
             self._print_plan(report, even_if_nothing=even_if_nothing)
         elif report.taught or report.skipped or even_if_nothing:
             self._tally(report).print()
-        for line in self._moves(report):
+        for line in report.filter_lines(dry_run=self._dry_run):
             click.echo(line)
         print_warnings(self._warnings(report))
-        for error in report.errors:
-            click.echo(f"Error: {_about(report, error)}", err=True)
+        for line in report.error_lines():
+            click.echo(f"Error: {line}", err=True)
 
     def print_json_line(self, report: Report) -> None:
         click.echo(json.dumps(self._as_json(report)))
-
-    def log(self, report: Report) -> None:
-        if report.taught or report.skipped:
-            tally = self._tally(report)
-            why = "".join(f"; {count} skipped, {reason}" for reason, count in tally.skipped.items())
-            log.info(
-                "sync: %(user)s in %(db)s: %(new)d new, %(relabelled)d relabelled, "
-                "%(known)d already known, %(skipped)d skipped%(why)s",
-                tally.as_json() | {"why": why},
-            )
-        for line in self._moves(report):
-            log.info("sync: %s", line)
-        for warning in self._warnings(report):
-            log.warning("warning: %s", printable(warning, 2000))
-        for error in report.errors:
-            log.error("error: sync of %s", _about(report, error))
 
     def _print_plan(self, report: Report, *, even_if_nothing: bool) -> None:
         if report.taught or even_if_nothing:
@@ -198,17 +172,6 @@ class _Teller:
             click.echo(f"{report.account.user} in {self.db}: would learn {total}")
         for teaching, count in sorted(report.taught.items()):
             click.echo(f"  {count} {teaching.label}, {teaching.source}")
-
-    def _moves(self, report: Report) -> list[str]:
-        verb = "would move" if self._dry_run else "moved"
-        lines = [
-            f"{report.account.user}: {verb} to Junk, score {each.score:.1f}: "
-            f"{printable(each.sender, 100)}: {printable(each.subject, 100)}"
-            for each in report.junked
-        ]
-        if report.first and report.account.filter and not report.failure:
-            lines.append(f"{report.account.user}: only mail that arrives from now on is filtered")
-        return lines
 
     def _as_json(self, report: Report) -> dict[str, object]:
         return self._tally(report).as_json() | {
@@ -221,18 +184,10 @@ class _Teller:
         }
 
     def _tally(self, report: Report) -> Tally:
-        tally = Tally(report.account.user, self.db)
-        tally.add(report.outcomes)
-        for reason, count in report.skipped.items():
-            tally.skip(reason, count=count)
-        return tally
+        return report.counted(Tally(report.account.user, self.db))
 
     def _warnings(self, report: Report) -> list[str]:
         if report.outcomes and not report.backlog:
-            with suppress(StoreError), self._syncer.borrow() as spam:
+            with suppress(StoreError), self._runner.borrow() as spam:
                 return learning_warnings(spam, report.account.user)
         return []
-
-
-def _about(report: Report, error: str) -> str:
-    return printable(f"{report.account.user} at {report.account.location}: {error}", 2000)

@@ -5,17 +5,13 @@ from itertools import islice
 
 import click
 
+from mailnb.admin.whose_model import learning_warnings, scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.mail_paths import MailPaths, paths_argument
 from mailnb.cli.common.output import json_option, print_json, with_progress
 from mailnb.cli.common.sorted_mail import SortedMail, TakesGlobs
 from mailnb.cli.common.tally import Tally
-from mailnb.cli.common.whose_model import (
-    learning_warnings,
-    print_warnings,
-    scoring_warnings,
-    user_option,
-)
+from mailnb.cli.common.whose_model import print_warnings, user_option
 from mailnb.learning.lesson import Lesson
 from mailnb.mailboxes.files import Mail, Skipped
 from mailnb.spamfilter import SpamFilter

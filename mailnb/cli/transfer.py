@@ -12,10 +12,11 @@ from typing import IO, cast
 import click
 
 from mailnb.admin.transfer import MAGIC, ExportError, Import, export_lines
+from mailnb.admin.whose_model import learning_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.existing import open_existing
 from mailnb.cli.common.output import with_progress
-from mailnb.cli.common.whose_model import learning_warnings, print_warnings, stored_name
+from mailnb.cli.common.whose_model import print_warnings, stored_name
 from mailnb.printable import printable
 from mailnb.safe_file import new_file
 

@@ -4,10 +4,11 @@ from datetime import datetime
 
 import click
 
+from mailnb.admin.whose_model import learning_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.existing import open_existing
 from mailnb.cli.common.output import json_option, print_json, print_table
-from mailnb.cli.common.whose_model import learning_warnings, print_warnings, stored_name
+from mailnb.cli.common.whose_model import print_warnings, stored_name
 from mailnb.cli.stats import shown_time
 from mailnb.errors import StoreError
 from mailnb.printable import printable

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.bodies import Bodies
 from mailnb.feedback.changes import Survey
-from mailnb.feedback.imap_filter import LoneFilter, junk_folder
+from mailnb.feedback.imap_filter import ImapFilter, junk_folder
 from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, Borrow, Records
 from mailnb.feedback.report import Report
 from mailnb.feedback.rules import TEACHINGS, Cause, learned
@@ -149,8 +149,8 @@ class AccountSync:
         for start in range(0, len(due), LESSONS_AT_ONCE):
             batch = dict(due[start : start + LESSONS_AT_ONCE])
             if self._dry_run:
-                for mark, cause in batch.items():
-                    records.remember(mark, learned(records.messages[mark]))
+                for fingerprint, cause in batch.items():
+                    records.remember(fingerprint, learned(records.messages[fingerprint]))
                     report.taught[TEACHINGS[cause]] += 1
             else:
                 self._learn_batch(bodies, records, report, batch, bulk=len(due) >= BULK)
@@ -168,15 +168,20 @@ class AccountSync:
         bulk: bool,
     ) -> None:
         fetched = {}
-        for mark, folder, raw in bodies.fetch(batch):
-            label, strong, source = TEACHINGS[batch[mark]]
+        for fingerprint, folder, raw in bodies.fetch(batch):
+            label, strong, source = TEACHINGS[batch[fingerprint]]
             lesson = Lesson.of(raw, label, strong=strong, source=source, folder=folder.name)
-            fetched[mark] = lesson.as_kept() if batch[mark] is Cause.KEPT else lesson
-        lessons = [fetched[mark] for mark in batch if mark in fetched]
+            fetched[fingerprint] = lesson.as_kept() if batch[fingerprint] is Cause.KEPT else lesson
+        lessons = [fetched[fingerprint] for fingerprint in batch if fingerprint in fetched]
         state, retry_at = records.state, int(time.time()) + RETRY_UNREADABLE_SECONDS
-        for mark in batch:
-            memory, done = records.messages[mark], mark in fetched or mark in bodies.refused
-            records.remember(mark, learned(memory) if done else replace(memory, due=retry_at))
+        for fingerprint in batch:
+            memory, done = (
+                records.messages[fingerprint],
+                fingerprint in fetched or fingerprint in bodies.refused,
+            )
+            records.remember(
+                fingerprint, learned(memory) if done else replace(memory, due=retry_at)
+            )
         if any(lesson.strong for lesson in lessons):
             state.last_move_at = time.time()
         if bulk or state.unsettled or report.first:
@@ -185,9 +190,9 @@ class AccountSync:
             records.save(spam.db)
             outcomes = [learner.learn(lesson) for lesson in lessons]
         report.outcomes += outcomes
-        report.taught.update(TEACHINGS[batch[mark]] for mark in fetched)
-        for mark in batch.keys() - fetched.keys():
-            report.skipped[bodies.refused.get(mark, _UNREADABLE)] += 1
+        report.taught.update(TEACHINGS[batch[fingerprint]] for fingerprint in fetched)
+        for fingerprint in batch.keys() - fetched.keys():
+            report.skipped[bodies.refused.get(fingerprint, _UNREADABLE)] += 1
 
     def _settle(self, records: Records, report: Report) -> None:
         changed = Outcome.NEW in report.outcomes or Outcome.RELABELLED in report.outcomes
@@ -212,8 +217,8 @@ class AccountSync:
             records.commit()  # so that a refused move costs no more than itself
         junk_folder(folders, self._settings.sync)
         if records.state.due <= now:
-            lone = LoneFilter(mailbox, records, folders, self._settings.sync, report)
-            lone.run(self._borrow, now, dry_run=self._dry_run)
+            imap_filter = ImapFilter(mailbox, records, folders, self._settings.sync, report)
+            imap_filter.run(self._borrow, now, dry_run=self._dry_run)
 
 
 def sync_once(spam: SpamFilter, account: Account) -> Report:
@@ -230,13 +235,13 @@ def sync_once(spam: SpamFilter, account: Account) -> Report:
 def _in_learning_order(records: Records, now: float) -> list[tuple[int, Cause]]:
     """Moves first; then spam and ham in turn, the latest first, so that any start is of use."""
     due = sorted(
-        (-memory.received, mark, memory.cause)
-        for mark, memory in records.messages.items()
+        (-memory.received, fingerprint, memory.cause)
+        for fingerprint, memory in records.messages.items()
         if memory.cause and memory.copies and memory.due <= now
     )
     groups: dict[str, list[tuple[int, Cause]]] = {"moves": [], "spam": [], "ham": []}
-    for _, mark, cause in due:
+    for _, fingerprint, cause in due:
         teaching = TEACHINGS[cause]
-        groups["moves" if teaching.strong else teaching.label].append((mark, cause))
+        groups["moves" if teaching.strong else teaching.label].append((fingerprint, cause))
     in_turn = chain.from_iterable(zip_longest(groups["spam"], groups["ham"]))
     return groups["moves"] + [each for each in in_turn if each]

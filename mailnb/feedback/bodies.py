@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from mailnb.feedback.fingerprint import content_of, read_mark
+from mailnb.feedback.fingerprint import content_of, read_fingerprint
 from mailnb.feedback.records import Records
 from mailnb.mail.headers import read_fields
 from mailnb.mailboxes.mailbox import DELETED, MAX_MESSAGE_BYTES, Folder, FolderError, Mailbox
@@ -15,18 +15,18 @@ class Bodies:
         self._records = records
         states = records.state.folders
         self._folders = {states[f.name].number: f for f in folders if f.name in states}
-        # Why a message will never be fetched, by mark.
+        # Why a message will never be fetched, by fingerprint.
         self.refused: dict[int, str] = {}
 
-    def fetch(self, marks: Iterable[int]) -> Iterator[tuple[int, Folder, bytes]]:
+    def fetch(self, fingerprints: Iterable[int]) -> Iterator[tuple[int, Folder, bytes]]:
         """Leaves out what has just gone, cannot be read, or is now in `refused`."""
         wanted: dict[int, dict[int, int]] = defaultdict(dict)
-        for mark in marks:
-            memory = self._records.messages[mark]
+        for fingerprint in fingerprints:
+            memory = self._records.messages[fingerprint]
             copy = max(
                 memory.copies, key=lambda c: (not c.flags & DELETED, c.folder == memory.folder)
             )
-            wanted[copy.folder][copy.key] = mark
+            wanted[copy.folder][copy.key] = fingerprint
         for number, by_key in wanted.items():
             folder = self._folders[number]
             try:
@@ -35,15 +35,17 @@ class Bodies:
             except FolderError:
                 continue
 
-    def confirmed(self, folder: Folder, marks_by_key: dict[int, int]) -> list[int]:
+    def confirmed(self, folder: Folder, by_key: dict[int, int]) -> list[int]:
         """A restore may have given a key to another message since the folder was read."""
         keys = []
-        for glimpse in self._mailbox.glimpse(folder, list(marks_by_key)):
-            mark = marks_by_key[glimpse.key]
+        for glimpse in self._mailbox.glimpse(folder, list(by_key)):
+            fingerprint = by_key[glimpse.key]
             if glimpse.size > MAX_MESSAGE_BYTES:
-                self.refused[mark] = f"over {MAX_MESSAGE_BYTES >> 20} MiB"
+                self.refused[fingerprint] = f"over {MAX_MESSAGE_BYTES >> 20} MiB"
             elif not read_fields(glimpse.header):
-                self.refused[mark] = "not mail, or stored in a form that only the server can read"
-            elif content_of(read_mark(glimpse)[0]) == content_of(mark):
+                self.refused[fingerprint] = (
+                    "not mail, or stored in a form that only the server can read"
+                )
+            elif content_of(read_fingerprint(glimpse)[0]) == content_of(fingerprint):
                 keys.append(glimpse.key)
         return keys

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mailnb.feedback import rules
-from mailnb.feedback.fingerprint import content_of, read_mark
+from mailnb.feedback.fingerprint import content_of, read_fingerprint
 from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, FolderState, Records
 from mailnb.feedback.rules import Arrival, Called, Copy, Memory, Side, Sighting
 from mailnb.mailboxes.mailbox import DELETED, Folder, FolderError, Mailbox
@@ -33,7 +33,7 @@ SIDES = {Role.ORDINARY: Side.ORDINARY, Role.JUNK: Side.JUNK}
 
 
 class _Newcomer(NamedTuple):
-    mark: int
+    fingerprint: int
     called: Called
     received: float
     saved: float
@@ -117,21 +117,25 @@ class Survey:
         reading = _Reading(folder, state, flags, new=not old, renumbered=scan.renumbered)
         fresh = {key: flags[key] for key in flags if scan.renumbered or key not in known}
         for glimpse in self._mailbox.glimpse(folder, list(fresh)):
-            mark, called = read_mark(glimpse)
+            fingerprint, called = read_fingerprint(glimpse)
             copy = Copy(number, glimpse.key, fresh.pop(glimpse.key))
             called = called if self._trusted else Called.NOT_SPAM
-            reading.newcomers.append(_Newcomer(mark, called, glimpse.received, glimpse.saved, copy))
+            reading.newcomers.append(
+                _Newcomer(fingerprint, called, glimpse.received, glimpse.saved, copy)
+            )
         if fresh:
             state.unreadable, state.retry_at = fresh, self._now + RETRY_UNREADABLE_SECONDS
         self.unreadable += len(fresh.keys() - retried.keys())
         staying = {held[key][0] for key in known if not flags.get(key, DELETED) & DELETED}
-        twins = 0 if scan.renumbered else sum(each.mark in staying for each in reading.newcomers)
+        twins = (
+            0 if scan.renumbered else sum(each.fingerprint in staying for each in reading.newcomers)
+        )
         self._rewound |= scan.rewound or twins >= RESTORED_TWINS
         state.older = max(0, scan.total - len(flags))
         if old and not scan.renumbered:
             if self._state.lone and state.side is Side.JUNK:
                 came = len(flags.keys() - known.keys() - retried.keys())
-                ours = len(set(old.moved_here) - {each.mark for each in reading.newcomers})
+                ours = len(set(old.moved_here) - {each.fingerprint for each in reading.newcomers})
                 reading.passed_through = scan.cursor.next_key - old.cursor.next_key > came + ours
             self._note_older(reading, old, [held[key][0] for key in held.keys() - known.keys()])
         else:
@@ -141,23 +145,23 @@ class Survey:
         self._readings[number] = reading
 
     def _note_older(self, reading: _Reading, old: FolderState | None, let_go: list[int]) -> None:
-        """`let_go` are the marks of the copies that are no longer followed."""
+        """`let_go` are the fingerprints of the copies that are no longer followed."""
         state, expected = reading.state, (old.older if old else 0) + len(let_go)
         reading.lost_older = state.older < expected
         times = [old.horizon if old else 0]
-        times += [self._records.messages[mark].received + 1 for mark in let_go]
+        times += [self._records.messages[fingerprint].received + 1 for fingerprint in let_go]
         if state.older > expected and reading.newcomers:
             # Mail is filed out of order, so the earliest of those followed would be too early.
             times.append(median_high(each.received for each in reading.newcomers))
         state.horizon = min(max(times), self._began) if state.older else 0
 
     def _copies_in(self, number: int) -> dict[int, tuple[int, int]]:
-        """The mark and the flags that each key had after the last pass."""
+        """The fingerprint and the flags that each key had after the last pass."""
         if self._held is None:
             self._held = defaultdict(dict)
-            for mark, memory in self._records.messages.items():
+            for fingerprint, memory in self._records.messages.items():
                 for copy in memory.copies:
-                    self._held[copy.folder][copy.key] = mark, copy.flags
+                    self._held[copy.folder][copy.key] = fingerprint, copy.flags
         return self._held[number]
 
     def _latest(self, held: dict[int, tuple[int, int]], room: int) -> Iterable[int]:
@@ -189,49 +193,51 @@ class Survey:
     def _apply(self, replaced: set[int]) -> None:
         """`replaced` are the folders in which no old key means anything now."""
         messages = self._records.messages
-        newcomers = self._newcomers_by_mark()
+        newcomers = self._newcomers_by_fingerprint()
         changed = set(newcomers)
         for number in replaced | self._readings.keys():
             current = {} if number in replaced else self._readings[number].flags
             held = self._copies_in(number).items()
-            changed.update(mark for key, (mark, flags) in held if current.get(key) != flags)
+            changed.update(
+                fingerprint for key, (fingerprint, flags) in held if current.get(key) != flags
+            )
         uprooted = {
-            mark
-            for mark in changed & messages.keys()
-            if any(copy.folder in replaced for copy in messages[mark].copies)
+            fingerprint
+            for fingerprint in changed & messages.keys()
+            if any(copy.folder in replaced for copy in messages[fingerprint].copies)
         }
         sides = {state.number: state.side for state in self._state.folders.values()}
-        for mark in uprooted:
-            for each in newcomers.get(mark, ()):
+        for fingerprint in uprooted:
+            for each in newcomers.get(fingerprint, ()):
                 reading = self._readings[each.copy.folder]
-                reading.renamed |= reading.new and reading.state.side != messages[mark].side
+                reading.renamed |= reading.new and reading.state.side != messages[fingerprint].side
 
         seen: dict[int, tuple[Memory, list[Sighting]]] = {}
-        for mark in changed:
-            came = newcomers.get(mark, [])
-            before = messages.get(mark) or self._unremembered(came)
+        for fingerprint in changed:
+            came = newcomers.get(fingerprint, [])
+            before = messages.get(fingerprint) or self._unremembered(came)
             sightings = self._remaining(before, replaced, sides)
             for each in came:
-                arrival = self._arrival(each, before, mark in uprooted)
+                arrival = self._arrival(each, before, fingerprint in uprooted)
                 sightings.append(Sighting(each.copy, sides[each.copy.folder], arrival, each.saved))
-            seen[mark] = before, sightings
+            seen[fingerprint] = before, sightings
 
         kept_seconds = int(self._settings.kept_days * 86_400)
         given = rules.Circumstances(self._now, kept_seconds, self._count_landings(seen.values()))
         backlog = []
         rescue_unseen = any(each.passed_through for each in self._readings.values())
-        for mark, (before, sightings) in seen.items():
+        for fingerprint, (before, sightings) in seen.items():
             memory = rules.observe(before, sightings, given)
-            if mark in uprooted and not sightings:
+            if fingerprint in uprooted and not sightings:
                 memory = replace(memory, orphaned=True)
             if before.side is None and memory.side:
                 reading = self._readings[memory.folder]
                 if reading.new or reading.renumbered or self._rewound:
-                    backlog.append(mark)
+                    backlog.append(fingerprint)
                 elif self._state.lone and not memory.crossed and self._came_to_inbox(sightings):
                     memory = replace(memory, unjudged=not rescue_unseen)
                     self.perhaps_rescued += rescue_unseen
-            self._records.remember(mark, memory)
+            self._records.remember(fingerprint, memory)
         self._bound_backlog(backlog)
         self._drop_long_gone()
 
@@ -257,19 +263,19 @@ class Survey:
         in_inbox = any(reading and reading.folder.is_inbox for reading in readings)
         return in_inbox and all(each.side is Side.ORDINARY for each in sightings)
 
-    def _newcomers_by_mark(self) -> dict[int, list[_Newcomer]]:
+    def _newcomers_by_fingerprint(self) -> dict[int, list[_Newcomer]]:
         messages = self._records.messages
         by_content: dict[int, int] | None = None
         found = defaultdict(list)
         for reading in self._readings.values():
             for each in reading.newcomers:
-                mark = each.mark
+                fingerprint = each.fingerprint
                 # Some programs upload a message without the headers that delivery gave it.
-                if mark == content_of(mark) and mark not in messages:
+                if fingerprint == content_of(fingerprint) and fingerprint not in messages:
                     if by_content is None:
                         by_content = {content_of(known): known for known in messages}
-                    mark = by_content.get(mark, mark)
-                found[mark].append(each)
+                    fingerprint = by_content.get(fingerprint, fingerprint)
+                found[fingerprint].append(each)
         return dict(found)
 
     def _remaining(
@@ -308,25 +314,25 @@ class Survey:
         whole_pass = landings[-max(rules.LANDINGS, len(first_seen)) :]
         return rules.reaches_junk(whole_pass) and rules.reaches_junk(self._state.landings)
 
-    def _bound_backlog(self, marks: Sequence[int]) -> None:
+    def _bound_backlog(self, fingerprints: Sequence[int]) -> None:
         """Of mail that was there before its folder was first read, only the latest is learned."""
         messages = self._records.messages
         by_label = defaultdict(list)
-        for mark in marks:
-            if (cause := messages[mark].cause) and messages[mark].due <= self._now:
-                by_label[rules.TEACHINGS[cause].label].append(mark)
+        for fingerprint in fingerprints:
+            if (cause := messages[fingerprint].cause) and messages[fingerprint].due <= self._now:
+                by_label[rules.TEACHINGS[cause].label].append(fingerprint)
         for same_label in by_label.values():
-            same_label.sort(key=lambda mark: messages[mark].received, reverse=True)
-            for mark in same_label[self._settings.first_sync :]:
-                self._records.remember(mark, rules.learned(messages[mark]))
+            same_label.sort(key=lambda fingerprint: messages[fingerprint].received, reverse=True)
+            for fingerprint in same_label[self._settings.first_sync :]:
+                self._records.remember(fingerprint, rules.learned(messages[fingerprint]))
 
     def _drop_long_gone(self) -> None:
         # What was last in Junk is kept longest: it can still be rescued from Trash.
         month = 30 * 86_400
         gone = [
-            (memory.touched + month * (memory.side is Side.JUNK), mark)
-            for mark, memory in self._records.messages.items()
+            (memory.touched + month * (memory.side is Side.JUNK), fingerprint)
+            for fingerprint, memory in self._records.messages.items()
             if not memory.copies
         ]
-        for _, mark in heapq.nsmallest(len(gone) - GONE_ROOM, gone):
-            self._records.drop(mark)
+        for _, fingerprint in heapq.nsmallest(len(gone) - GONE_ROOM, gone):
+            self._records.drop(fingerprint)

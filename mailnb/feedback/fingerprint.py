@@ -1,7 +1,7 @@
 """Recognises a message from its start, so that its body is fetched only when it is learned.
 
-A mark is 40 bits for the content and 23 for the delivery. Without the second part, a sender who
-sent one message twice, to Junk and then to the inbox, would seem to have rescued it.
+A fingerprint is 40 bits for the content and 23 for the delivery. Without the second part, a sender
+who sent one message twice, to Junk and then to the inbox, would seem to have rescued it.
 """
 
 import re
@@ -18,22 +18,22 @@ _WHITE_SPACE = b" \t\n\v\f"
 _OUR_SPAM_VERDICT = re.compile(rb"(?s)Yes\b.*\bby=mailnb\b")
 
 
-def read_mark(glimpse: Glimpse) -> tuple[int, Called]:
+def read_fingerprint(glimpse: Glimpse) -> tuple[int, Called]:
     fields = read_fields(glimpse.header)
     text = as_stored(glimpse.text).translate(None, _WHITE_SPACE)[:_TEXT_BYTES]
     content = _joined(fields, "message-id", "date", "from", "subject") + text
-    mark = xxh3_64_intdigest(content) >> 24 << _DELIVERY_BITS
+    fingerprint = xxh3_64_intdigest(content) >> 24 << _DELIVERY_BITS
     if (delivery := _joined(fields, "received", "x-spam-status")).strip():
-        mark |= xxh3_64_intdigest(delivery) >> (64 - _DELIVERY_BITS) | 1
+        fingerprint |= xxh3_64_intdigest(delivery) >> (64 - _DELIVERY_BITS) | 1
     if not _OUR_SPAM_VERDICT.match(first(fields, "x-spam-status")[:1000]):
-        return mark, Called.NOT_SPAM
+        return fingerprint, Called.NOT_SPAM
     flagged = first(fields, "x-spam-flag").strip().upper() == b"YES"
-    return mark, Called.FLAGGED if flagged else Called.TAGGED
+    return fingerprint, Called.FLAGGED if flagged else Called.TAGGED
 
 
-def content_of(mark: int) -> int:
-    """Equal to the mark itself if the copy shows no trace of a delivery."""
-    return mark >> _DELIVERY_BITS << _DELIVERY_BITS
+def content_of(fingerprint: int) -> int:
+    """Equal to the fingerprint itself if the copy shows no trace of a delivery."""
+    return fingerprint >> _DELIVERY_BITS << _DELIVERY_BITS
 
 
 def _joined(fields: Fields, *names: str) -> bytes:

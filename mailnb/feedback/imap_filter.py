@@ -35,7 +35,7 @@ def junk_folder(folders: Sequence[Folder], settings: SyncSettings) -> Folder:
     )
 
 
-class LoneFilter:
+class ImapFilter:
     def __init__(
         self,
         imap: Imap,
@@ -62,51 +62,63 @@ class LoneFilter:
     def run(self, borrow: Borrow, now: float, *, dry_run: bool) -> None:
         if not dry_run:
             self._resume()
-        waiting = [mark for mark, memory in self._records.messages.items() if memory.unjudged]
+        waiting = [
+            fingerprint for fingerprint, memory in self._records.messages.items() if memory.unjudged
+        ]
         for start in range(0, len(waiting), BATCH):
             spam = self._judge(waiting[start : start + BATCH], borrow, now)
             if not dry_run:
                 self._move(list(spam))
             self._report.junked += spam.values()
 
-    def _judge(self, marks: Sequence[int], borrow: Borrow, now: float) -> dict[int, Junked]:
+    def _judge(self, fingerprints: Sequence[int], borrow: Borrow, now: float) -> dict[int, Junked]:
         messages, user = self._records.messages, self._report.account.user
         oldest = max(self._records.state.started_at - CLOCK_SKEW_SECONDS, now - MAX_AGE_SECONDS)
-        new = [m for m in marks if messages[m].received >= oldest and self._untouched(messages[m])]
+        new = [
+            m
+            for m in fingerprints
+            if messages[m].received >= oldest and self._untouched(messages[m])
+        ]
         found = {}
-        for mark, _, raw in self._bodies.fetch(new):
+        for fingerprint, _, raw in self._bodies.fetch(new):
             with borrow() as spam:
                 flags = spam.users.policy(user).mode == "flag" and not spam.settings.shadow
                 verdict = spam.score(user, raw)
                 if not flags or not verdict.is_spam or spam.label(user, raw) == "ham":
                     continue
             header = parse(raw).header
-            found[mark] = Junked(
+            found[fingerprint] = Junked(
                 header("from"), header("subject"), header("message-id"), verdict.score
             )
-        for mark in marks:
-            self._records.remember(mark, replace(messages[mark], unjudged=False))
+        for fingerprint in fingerprints:
+            self._records.remember(fingerprint, replace(messages[fingerprint], unjudged=False))
         return found
 
-    def _move(self, marks: Sequence[int]) -> None:
+    def _move(self, fingerprints: Sequence[int]) -> None:
         messages = self._records.messages
-        keys = [copy.key for mark in marks if (copy := self._original(messages[mark]))]
+        keys = [
+            copy.key
+            for fingerprint in fingerprints
+            if (copy := self._original(messages[fingerprint]))
+        ]
         if not keys:
             return
         next_key = self._imap.next_key(self._junk)
-        for mark in marks:
-            flagged = replace(messages[mark], called=Called.FLAGGED, cause=None, settled=True)
-            self._records.remember(mark, replace(flagged, side=Side.JUNK, moving=next_key))
+        for fingerprint in fingerprints:
+            flagged = replace(
+                messages[fingerprint], called=Called.FLAGGED, cause=None, settled=True
+            )
+            self._records.remember(fingerprint, replace(flagged, side=Side.JUNK, moving=next_key))
         self._records.commit()
         self._imap.move(self._inbox, self._inbox_state.cursor, keys, self._junk)
-        self._junk_state.moved_here += marks
-        self._finish(marks, keys)
+        self._junk_state.moved_here += fingerprints
+        self._finish(fingerprints, keys)
 
-    def _finish(self, marks: Sequence[int], keys: Sequence[int]) -> None:
+    def _finish(self, fingerprints: Sequence[int], keys: Sequence[int]) -> None:
         if keys:
             self._imap.discard(self._inbox, self._inbox_state.cursor, keys)
-        for mark in marks:
-            memory = self._records.messages[mark]
+        for fingerprint in fingerprints:
+            memory = self._records.messages[fingerprint]
             # Noted now, so that taking \Deleted off again is a rescue, however soon it comes.
             copies = tuple(
                 replace(copy, flags=copy.flags | DELETED)
@@ -114,13 +126,13 @@ class LoneFilter:
                 else copy
                 for copy in memory.copies
             )
-            self._records.remember(mark, replace(memory, copies=copies, moving=0))
+            self._records.remember(fingerprint, replace(memory, copies=copies, moving=0))
         self._records.commit()
 
     def _resume(self) -> None:
         """Complete the moves that a crash cut short, or give them up where there is any doubt."""
         copied, not_begun = {}, []
-        for mark, memory in list(self._records.messages.items()):
+        for fingerprint, memory in list(self._records.messages.items()):
             if not memory.moving:
                 continue
             original = self._original(memory)
@@ -129,20 +141,22 @@ class LoneFilter:
                 for copy in memory.copies
             )
             if original and in_junk:
-                copied[original.key] = mark
+                copied[original.key] = fingerprint
             elif self._untouched(memory) and memory.moving == self._junk_state.cursor.next_key:
-                not_begun.append(mark)
+                not_begun.append(fingerprint)
             else:
                 stayed = original and not original.flags & DELETED
                 side = Side.ORDINARY if stayed else memory.side
-                self._records.remember(mark, replace(memory, moving=0, side=side))
+                self._records.remember(fingerprint, replace(memory, moving=0, side=side))
         if copied:
             self._records.commit()
             self._finish(list(copied.values()), self._bodies.confirmed(self._inbox, copied))
-        for mark in not_begun:  # as if never scored: the model or the user may know better by now
-            waiting = replace(self._records.messages[mark], moving=0, unjudged=True)
+        for (
+            fingerprint
+        ) in not_begun:  # as if never scored: the model or the user may know better by now
+            waiting = replace(self._records.messages[fingerprint], moving=0, unjudged=True)
             unflagged = replace(waiting, side=Side.ORDINARY, called=Called.NOT_SPAM, settled=False)
-            self._records.remember(mark, unflagged)
+            self._records.remember(fingerprint, unflagged)
 
     def _original(self, memory: Memory) -> Copy | None:
         return next((c for c in memory.copies if c.folder == self._inbox_state.number), None)

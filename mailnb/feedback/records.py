@@ -36,7 +36,7 @@ class FolderState(msgspec.Struct):
     # How many copies are too old to be followed, and by when those had been received.
     older: int = 0
     horizon: float = 0
-    # The marks of what the lone filter has put here since the folder was read.
+    # The fingerprints of what the IMAP filter has put here since the folder was read.
     moved_here: list[int] = []
 
 
@@ -75,7 +75,7 @@ class Records:
 
     @property
     def messages(self) -> Mapping[int, Memory]:
-        """By mark. Read on first use, so a quiet pass never pays for them."""
+        """By fingerprint. Read on first use, so a quiet pass never pays for them."""
         return self._messages
 
     @cached_property
@@ -90,14 +90,14 @@ class Records:
             raise _damaged() from error
         return messages
 
-    def remember(self, mark: int, memory: Memory) -> None:
-        if self._messages.get(mark) != memory:
-            self._messages[mark] = memory
-            self._changed_pages.add(_page(mark))
+    def remember(self, fingerprint: int, memory: Memory) -> None:
+        if self._messages.get(fingerprint) != memory:
+            self._messages[fingerprint] = memory
+            self._changed_pages.add(_page(fingerprint))
 
-    def drop(self, mark: int) -> None:
-        del self._messages[mark]
-        self._changed_pages.add(_page(mark))
+    def drop(self, fingerprint: int) -> None:
+        del self._messages[fingerprint]
+        self._changed_pages.add(_page(fingerprint))
 
     @property
     def unsaved(self) -> bool:
@@ -107,9 +107,9 @@ class Records:
         """Call inside the user's transaction. If that fails, this object must not be used again."""
         pages: dict[int, dict[int, Memory]] = {page: {} for page in self._changed_pages}
         if pages:
-            for mark, memory in self._messages.items():
-                if (page := _page(mark)) in pages:
-                    pages[page][mark] = memory
+            for fingerprint, memory in self._messages.items():
+                if (page := _page(fingerprint)) in pages:
+                    pages[page][fingerprint] = memory
         self.update_due()
         self._saved = msgpack.encode(self.state)
         encoded = {page: msgpack.encode(content) for page, content in pages.items()}
@@ -134,8 +134,8 @@ def _due(memory: Memory) -> float:
     return memory.due if memory.cause and memory.copies else math.inf
 
 
-def _page(mark: int) -> int:
-    return (mark >> 32) % PAGES
+def _page(fingerprint: int) -> int:
+    return (fingerprint >> 32) % PAGES
 
 
 def _damaged() -> StoreError:

@@ -2,12 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from mailnb.errors import MailnbError
 from mailnb.feedback.rules import Teaching
 from mailnb.learning.lesson import Outcome
+from mailnb.learning.tally import Counts
 from mailnb.mailboxes.accounts import Account
+from mailnb.printable import printable
+
+SomeCounts = TypeVar("SomeCounts", bound=Counts)
 
 
 class Junked(NamedTuple):
@@ -38,6 +42,31 @@ class Report:
     @property
     def eventful(self) -> bool:
         return bool(self.taught or self.skipped or self.junked or self.errors)
+
+    @property
+    def worth_telling(self) -> bool:
+        return self.eventful or (self.first and self.account.filter)
+
+    def counted(self, counts: SomeCounts) -> SomeCounts:
+        counts.add(self.outcomes)
+        for reason, count in self.skipped.items():
+            counts.skip(reason, count=count)
+        return counts
+
+    def filter_lines(self, *, dry_run: bool = False) -> list[str]:
+        user, verb = self.account.user, "would move" if dry_run else "moved"
+        lines = [
+            f"{user}: {verb} to Junk, score {each.score:.1f}: "
+            f"{printable(each.sender, 100)}: {printable(each.subject, 100)}"
+            for each in self.junked
+        ]
+        if self.first and self.account.filter and not self.failure:
+            lines.append(f"{user}: only mail that arrives from now on is filtered")
+        return lines
+
+    def error_lines(self) -> list[str]:
+        where = f"{self.account.user} at {self.account.location}"
+        return [printable(f"{where}: {error}", 2000) for error in self.errors]
 
     def add(self, later: "Report") -> None:
         self.outcomes += later.outcomes

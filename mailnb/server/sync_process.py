@@ -7,6 +7,8 @@ import os
 import signal
 import sys
 import threading
+from contextlib import closing
+from functools import partial
 
 from mailnb.delivery.log import complain, fault, start_logging
 from mailnb.delivery.workers.frames import read_frame
@@ -26,14 +28,20 @@ def main() -> None:
     threading.Thread(target=_end_with_server, args=(stop,), daemon=True).start()
     threading.Thread(target=_keep_site_model, args=(db, settings, stop), daemon=True).start()
     if settings.sync.server or settings.sync.accounts:
-        from mailnb.cli.sync import sync_in_background
-
         try:
-            sync_in_background(db, settings, stop)
+            _sync(db, settings, stop)
         except Exception as error:
             complain(f"sync stopped: {fault(error)}")
             sys.exit(1)
     stop.wait()
+
+
+def _sync(db: str, settings: Settings, stop: threading.Event) -> None:
+    from mailnb.feedback.schedule.runner import Runner
+    from mailnb.server.sync_log import log_pass
+
+    with closing(Runner(db, settings)) as runner:
+        runner.run(stop, partial(log_pass, db, runner.borrow))
 
 
 def _end_with_server(stop: threading.Event) -> None:

@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 )
 
 from mailnb import SpamFilter
-from mailnb.feedback import account_sync as sync
+from mailnb.feedback import account_sync
 from mailnb.feedback.account_sync import AccountSync, sync_once
 from mailnb.store.tables.folders import AccountRows
 from testbed.contents import assert_counts_are_the_ledgers_sum
@@ -196,8 +196,8 @@ def test_labels_follow_the_table_whatever_happens(new_imap_person, where, exampl
 
 
 def test_a_first_sync_that_is_killed_goes_on_where_it_was(new_person, location, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(sync, "LESSONS_AT_ONCE", 4)
-    monkeypatch.setattr(sync, "PASS_SECONDS", 0)
+    monkeypatch.setattr(account_sync, "LESSONS_AT_ONCE", 4)
+    monkeypatch.setattr(account_sync, "PASS_SECONDS", 0)
     person = new_person("maildir")
     person.configure(location)
     hams = [person.gets("INBOX", ANSWERED, days_ago=10 - day) for day in range(6)]
@@ -217,15 +217,15 @@ def test_two_processes_that_see_one_move_learn_it_once(new_person, location):  #
     mail = person.gets()
     person.sync()
     person.move(mail, "INBOX", "Junk")
-    lesson_of = sync.Lesson.of
+    lesson_of = account_sync.Lesson.of
 
     def overtake(*arguments, **options):
-        with mock.patch.object(sync.Lesson, "of", lesson_of), SpamFilter(location) as other:
+        with mock.patch.object(account_sync.Lesson, "of", lesson_of), SpamFilter(location) as other:
             sync_once(other, person.account)
             assert person.label(mail) == STRONG_SPAM
             other.learn(ALICE, mail, "ham")
         return lesson_of(*arguments, **options)
 
-    with mock.patch.object(sync.Lesson, "of", overtake):
+    with mock.patch.object(account_sync.Lesson, "of", overtake):
         assert not person.sync().outcomes
     assert person.label(mail) == STRONG_HAM

@@ -16,7 +16,7 @@ from mailnb.store.database import Database
 from mailnb.store.tables.leases import AccountKey, Leases
 
 
-class Sharing:
+class Hosts:
     def __init__(self, db: Database, lease_seconds: float, host: str | None = None) -> None:
         self._host = host or f"{socket.gethostname()}:{os.getpid()}"
         self._leases = Leases(db, self._host)

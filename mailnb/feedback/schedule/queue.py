@@ -24,7 +24,7 @@ def retry_delay(failure: MailnbError, failures: int) -> float:
     return min(FIRST_RETRY_SECONDS * doubling, LAST_RETRY_SECONDS)
 
 
-class Agenda:
+class Queue:
     def __init__(self, connections: int) -> None:
         self._changed = threading.Condition()
         self._wanted: set[AccountKey] = set()

@@ -5,18 +5,18 @@ learned and nothing is lost. The threads are daemons: a pass may be cut off at a
 """
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from queue import Empty, LifoQueue, SimpleQueue
 
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.account_sync import AccountSync
 from mailnb.feedback.report import Report
-from mailnb.feedback.schedule.hosts import Sharing
-from mailnb.feedback.schedule.queue import Agenda, retry_delay
+from mailnb.feedback.schedule.hosts import Hosts
+from mailnb.feedback.schedule.queue import Queue, retry_delay
 from mailnb.mailboxes.accounts import Account, all_accounts, single_accounts
 from mailnb.mailboxes.mailbox import Stop
 from mailnb.settings import Settings
@@ -35,12 +35,12 @@ STEADY_SECONDS = 120
 log = logging.getLogger(__name__)
 
 
-class Syncer:
+class Runner:
     def __init__(self, db: str, settings: Settings, *, dry_run: bool = False) -> None:
         self._db = db
         self._settings = settings
         self._dry_run = dry_run
-        self._filters: queue.LifoQueue[SpamFilter | None] = queue.LifoQueue()
+        self._filters: LifoQueue[SpamFilter | None] = LifoQueue()
         for _ in range(FILTERS):
             self._filters.put(None)
         self._accounts: dict[AccountKey, Account] = {}
@@ -58,7 +58,7 @@ class Syncer:
             self._filters.put(spam)
 
     def close(self) -> None:
-        with suppress(queue.Empty):
+        with suppress(Empty):
             while True:
                 if spam := self._filters.get_nowait():
                     spam.close()
@@ -66,7 +66,7 @@ class Syncer:
     def once(self, accounts: Sequence[Account]) -> Iterator[Report]:
         """Each pass as it ends. An account's last has no backlog, or has a failure."""
         waiting, stop = list(reversed(accounts)), threading.Event()
-        reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
+        reports: SimpleQueue[Report | None] = SimpleQueue()
 
         def work() -> None:
             try:
@@ -98,25 +98,25 @@ class Syncer:
 
         Without `accounts` it takes this host's share of those in the settings.
         """
-        agenda = Agenda(self._settings.sync.connections)
+        queue = Queue(self._settings.sync.connections)
         for _ in range(self._settings.sync.connections):
-            self._start(lambda: self._poll(agenda, stop, tell))
+            self._start(lambda: self._poll(queue, stop, tell))
         try:
             if accounts is None:
-                self._take_share(agenda, stop, tell, host)
+                self._take_share(queue, stop, tell, host)
             else:
                 self._accounts = _by_key(accounts)
-                self._assign(self._accounts, agenda, tell)
+                self._assign(self._accounts, queue, tell)
                 stop.wait()
         finally:
-            agenda.close()
-            self._assign({}, agenda, tell)
+            queue.close()
+            self._assign({}, queue, tell)
             deadline = time.monotonic() + STOP_SECONDS
             for thread in self._threads:
                 thread.join(max(0, deadline - time.monotonic()))
 
     def _take_share(
-        self, agenda: Agenda, stop: Stop, tell: Callable[[Report], None], host: str | None
+        self, queue: Queue, stop: Stop, tell: Callable[[Report], None], host: str | None
     ) -> None:
         seconds = self._settings.sync.lease_seconds
         listed = threading.Event()
@@ -124,24 +124,24 @@ class Syncer:
         while not listed.wait(0.05) and not stop.is_set():
             pass
         db: Database | None = None
-        sharing, complaint = None, ""
+        hosts, complaint = None, ""
         try:
             while not stop.is_set():
                 accounts = self._accounts
                 try:
                     db = db or connect(self._db)
-                    sharing = sharing or Sharing(db, seconds, host)
-                    held = sharing.renew(accounts)
-                    self._assign({key: accounts[key] for key in held}, agenda, tell)
+                    hosts = hosts or Hosts(db, seconds, host)
+                    held = hosts.renew(accounts)
+                    self._assign({key: accounts[key] for key in held}, queue, tell)
                     complaint = ""
                 except StoreError as error:
                     if complaint != (complaint := str(error)):
                         log.warning("sync is waiting for the database: %s", complaint)
                 stop.wait(min(seconds / 3, 5))
         finally:
-            if db and sharing:
+            if db and hosts:
                 with closing(db), suppress(StoreError):
-                    sharing.leave()
+                    hosts.leave()
 
     def _list_accounts(self, stop: Stop, listed: threading.Event) -> None:
         """Apart from the leases, which a slow `users_command` must not let run out."""
@@ -161,18 +161,18 @@ class Syncer:
                 return
 
     def _assign(
-        self, accounts: dict[AccountKey, Account], agenda: Agenda, tell: Callable[[Report], None]
+        self, accounts: dict[AccountKey, Account], queue: Queue, tell: Callable[[Report], None]
     ) -> None:
         watched = {key for key, account in accounts.items() if account.watch}
-        agenda.keep(accounts.keys() - watched)
+        queue.keep(accounts.keys() - watched)
         for key in self._watchers.keys() - watched:
             self._watchers.pop(key).set()
         for key in watched - self._watchers.keys():
             stop = self._watchers[key] = threading.Event()
             self._start(partial(self._watch, accounts[key], stop, tell))
 
-    def _poll(self, agenda: Agenda, stop: Stop, tell: Callable[[Report], None]) -> None:
-        while key := agenda.take():
+    def _poll(self, queue: Queue, stop: Stop, tell: Callable[[Report], None]) -> None:
+        while key := queue.take():
             delay, failure, started = self._settings.sync.interval, None, time.monotonic()
             if account := self._accounts.get(key):
                 for report in self._sync(account).passes(stop):
@@ -181,7 +181,7 @@ class Syncer:
                     if report.backlog and time.monotonic() > started + TURN_SECONDS:
                         delay = 0
                         break
-            agenda.give_back(key, delay, failure)
+            queue.give_back(key, delay, failure)
 
     def _watch(self, account: Account, stop: Stop, tell: Callable[[Report], None]) -> None:
         failures = 0

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from mailnb.feedback.schedule.hosts import Sharing
+from mailnb.feedback.schedule.hosts import Hosts
 from mailnb.store.factory import connect
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
 
@@ -28,7 +28,7 @@ def settled(*hosts):
 
 
 def test_hosts_share_out_evenly_and_a_new_one_moves_few_others(db):
-    a, b, c = (Sharing(db, 30, name) for name in "abc")
+    a, b, c = (Hosts(db, 30, name) for name in "abc")
     of_a, of_b = settled(a, b)
     assert len(of_a) == len(of_b) == 30
     later = settled(a, b, c)
@@ -39,7 +39,7 @@ def test_hosts_share_out_evenly_and_a_new_one_moves_few_others(db):
 
 
 def test_a_silent_hosts_accounts_are_taken_over_when_its_lease_ends(db, days_pass):
-    a, b = Sharing(db, 30, "a"), Sharing(db, 30, "b")
+    a, b = Hosts(db, 30, "a"), Hosts(db, 30, "b")
     of_a, of_b = settled(a, b)
     days_pass(20 / 86_400)
     assert a.renew(ACCOUNTS) == of_a
@@ -51,12 +51,12 @@ def test_a_silent_hosts_accounts_are_taken_over_when_its_lease_ends(db, days_pas
 
 def test_a_process_killed_on_this_machine_is_not_waited_for(db):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
-        assert Sharing(db, 30, f"{socket.gethostname()}:{process.pid}").renew(ACCOUNTS) == ACCOUNTS
-        assert Sharing(db, 30).renew(ACCOUNTS) == set()
-    assert Sharing(db, 30).renew(ACCOUNTS) == ACCOUNTS
+        assert Hosts(db, 30, f"{socket.gethostname()}:{process.pid}").renew(ACCOUNTS) == ACCOUNTS
+        assert Hosts(db, 30).renew(ACCOUNTS) == set()
+    assert Hosts(db, 30).renew(ACCOUNTS) == ACCOUNTS
 
 
 def test_a_host_gets_the_accounts_that_no_other_has(db):
-    a, b, own = Sharing(db, 30, "a"), Sharing(db, 30, "b"), {(f"own{n}", "x") for n in range(9)}
+    a, b, own = Hosts(db, 30, "a"), Hosts(db, 30, "b"), {(f"own{n}", "x") for n in range(9)}
     assert a.renew(ACCOUNTS) == ACCOUNTS
     assert b.renew(ACCOUNTS | own) == own

@@ -1,7 +1,7 @@
 import threading
 
-from mailnb.feedback.schedule import queue as agenda
-from mailnb.feedback.schedule.queue import Agenda, retry_delay
+from mailnb.feedback.schedule import queue
+from mailnb.feedback.schedule.queue import Queue, retry_delay
 from mailnb.mailboxes.mailbox import LoginError, MailboxError
 
 
@@ -11,8 +11,8 @@ def test_retries_slow_down_to_a_limit():
 
 
 def test_failing_accounts_get_a_quarter_of_the_connections(monkeypatch):
-    monkeypatch.setattr(agenda, "FIRST_RETRY_SECONDS", 0)
-    turns, broken, sound = Agenda(4), [(f"broken{n}", "") for n in range(5)], ("sound", "")
+    monkeypatch.setattr(queue, "FIRST_RETRY_SECONDS", 0)
+    turns, broken, sound = Queue(4), [(f"broken{n}", "") for n in range(5)], ("sound", "")
     turns.keep([*broken, sound])
     for key in sorted(turns.take() for _ in range(6)):
         turns.give_back(key, 0, None if key == sound else MailboxError())

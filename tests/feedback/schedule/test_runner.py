@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.feedback.schedule import queue as agenda
-from mailnb.feedback.schedule.runner import Syncer
+from mailnb.feedback.schedule import queue
+from mailnb.feedback.schedule.runner import Runner
 from mailnb.mailboxes.accounts import Account, all_accounts
 from mailnb.mailboxes.imap import mailbox as imap
 from mailnb.mailboxes.imap.client import Client
@@ -27,8 +27,8 @@ NEVER = 86_400
 @contextmanager
 def running(db, **sync):
     stop, reports = threading.Event(), []
-    with closing(Syncer(str(db), Settings(sync=SyncSettings(**sync)))) as syncer:
-        thread = threading.Thread(target=syncer.run, args=(stop, reports.append))
+    with closing(Runner(str(db), Settings(sync=SyncSettings(**sync)))) as runner:
+        thread = threading.Thread(target=runner.run, args=(stop, reports.append))
         thread.start()
         try:
             yield reports
@@ -61,8 +61,8 @@ def test_one_master_login_covers_all_users_on_few_connections(tmp_path, monkeypa
     with Dovecot(logins) as dovecot:
         mails = [ImapPerson(dovecot, login).gets("Junk") for login in logins]
         sync = SyncSettings(server=master(dovecot, ["gone@a.example", *logins]), connections=2)
-        with closing(Syncer(str(tmp_path / "mail.db"), Settings(sync=sync))) as syncer:
-            reports = list(syncer.once(all_accounts(Settings(sync=sync))))
+        with closing(Runner(str(tmp_path / "mail.db"), Settings(sync=sync))) as runner:
+            reports = list(runner.once(all_accounts(Settings(sync=sync))))
     [failed] = [report for report in reports if report.errors]
     assert "that gone@a.example exists" in failed.errors[0]
     assert max(most) <= 2
@@ -86,7 +86,7 @@ def test_a_watched_account_needs_no_interval(person, tmp_path, monkeypatch):
 
 def test_idle_is_quiet_and_a_dropped_one_is_made_again(new_person, relayed, tmp_path, monkeypatch):
     monkeypatch.setattr(imap, "WATCH_SECONDS", NEVER)
-    monkeypatch.setattr(agenda, "FIRST_RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(queue, "FIRST_RETRY_SECONDS", 0.2)
     person = new_person()
     relay = relayed(person, db=tmp_path / "mail.db")
     first, second = person.gets(), person.gets()
