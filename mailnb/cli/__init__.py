@@ -27,6 +27,7 @@ COMMANDS = {
     "stats": "stats",
     "history": "history",
     "undo": "history",
+    "link": "link",
     "users": "users",
     "export": "transfer",
     "import": "transfer",

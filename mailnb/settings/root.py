@@ -9,6 +9,7 @@ from mailnb.settings.lists import AllowEntry, BlockEntry, check_lists
 from mailnb.settings.section import Section
 from mailnb.settings.serve import ServeSettings
 from mailnb.settings.sync import SyncSettings
+from mailnb.settings.web import WebSettings
 from mailnb.verdict import DEFAULT_THRESHOLD
 
 Mode = Literal["flag", "tag", "off"]
@@ -51,6 +52,7 @@ class Settings(Section, frozen=True):
     domains: dict[str, Override] = {}  # noqa: RUF012
     serve: ServeSettings = ServeSettings()
     sync: SyncSettings = SyncSettings()
+    web: WebSettings = WebSettings()
 
     def __post_init__(self) -> None:
         site = Override(allow=self.allow, block=self.block)

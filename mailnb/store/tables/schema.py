@@ -149,4 +149,14 @@ SYNC_HOSTS = Table(
 
 FOLDER_TABLES = (SYNC_ACCOUNTS, SYNC_PAGES, SYNC_STATUS, SYNC_LEASES, SYNC_HOSTS)
 
-TABLES = (MODELS, SEGMENTS, LEDGER, FEATURES, HISTORY, *FOLDER_TABLES)
+# What signs the links to one user's page, or for the site to the administrator's.
+WEB_SECRETS = Table("web_secrets", {"owner": str, "secret": bytes}, key=("owner",), exported=False)
+
+# The digests and links that mailnb has mailed. `arrived` is 0 until the mailbox has taken it.
+NOTICES = Table(
+    "notices",
+    {"owner": str, "identity": bytes, "kind": str, "at": float, "arrived": int},
+    key=("owner", "identity"),
+)
+
+TABLES = (MODELS, SEGMENTS, LEDGER, FEATURES, HISTORY, *FOLDER_TABLES, WEB_SECRETS, NOTICES)

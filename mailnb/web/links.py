@@ -1,0 +1,71 @@
+"""Signed passes that expire: the one in a link, and the one in the cookie that it is traded for.
+
+Each user, and the administrator, has a secret of their own in the database. So every host honours
+a pass, checking one writes nothing, and dropping the secret revokes them all.
+"""
+
+import base64
+import hmac
+import re
+import time
+from typing import Literal, NamedTuple
+
+from mailnb.errors import SettingsError
+from mailnb.settings import Settings
+from mailnb.store.database import Database
+from mailnb.store.tables import web
+from mailnb.store.tables.schema import SITE
+
+Purpose = Literal["link", "session"]
+
+ADMIN = SITE
+# A weekly digest's link lasts until the next has come.
+USER_HOURS = 8 * 24
+ADMIN_HOURS = 24
+
+_FORM = re.compile(r"([\w-]{0,3000})\.([0-9]{1,12})\.[0-9a-f]{32}", re.ASCII)
+
+
+class Pass(NamedTuple):
+    owner: str
+    expires: int
+
+
+def new_link(db: Database, settings: Settings, owner: str, hours: float | None = None) -> str:
+    if not settings.web.base:
+        raise SettingsError('The page is off. Under [web], set listen = "127.0.0.1:10030".')
+    hours = hours or (ADMIN_HOURS if owner == ADMIN else USER_HOURS)
+    granted = Pass(owner, int(time.time() + 3600 * hours))
+    # In the query, since servers name the path in their errors.
+    return f"{settings.web.base}/enter?key={_signed(web.secret_or_new(db, owner), granted, 'link')}"
+
+
+def session_for(db: Database, granted: Pass) -> str | None:
+    secret = web.secret(db, granted.owner)
+    return _signed(secret, granted, "session") if secret else None
+
+
+def check(db: Database, text: str, purpose: Purpose) -> Pass | None:
+    """None for one that is altered, expired or revoked: the caller is not told which."""
+    if not (parts := _FORM.fullmatch(text)):
+        return None
+    try:
+        claimed = Pass(base64.urlsafe_b64decode(parts[1] + "==").decode(), int(parts[2]))
+    except ValueError:
+        return None
+    if claimed.expires <= time.time() or not claimed.owner.isprintable():
+        return None
+    secret = web.secret(db, claimed.owner)
+    genuine = secret and hmac.compare_digest(text, _signed(secret, claimed, purpose))
+    return claimed if genuine else None
+
+
+def revoke(db: Database, owner: str | None) -> None:
+    """Ends the owner's links and sessions; with None, everybody's."""
+    web.drop_secrets(db, owner)
+
+
+def _signed(secret: bytes, granted: Pass, purpose: Purpose) -> str:
+    owner = base64.urlsafe_b64encode(granted.owner.encode()).decode().rstrip("=")
+    claim = f"{owner}.{granted.expires}"
+    return f"{claim}.{hmac.digest(secret, f'{purpose} {claim}'.encode(), 'sha256')[:16].hex()}"
