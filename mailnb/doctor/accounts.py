@@ -14,6 +14,10 @@ from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
 
 NO_SIEVE_RULE = "Install filters/dovecot/junk.sieve, or a rule that files X-Spam-Flag: YES in Junk."
+IN_DOUBT = (
+    "These teach nothing. Under [sync], name each in `junk` if it holds only spam, in `ordinary` "
+    "if it holds wanted mail, or else in `ignore`."
+)
 STALE_SECONDS = 900
 STALE_PASSES = 5
 FOLDERS_NAMED = 8
@@ -37,7 +41,10 @@ def check_mailbox(settings: Settings, account: Account) -> Iterator[Finding]:
                 mailbox.latest(folder, 1)  # a folder can be listed and yet not be readable
     yield Finding("login", Status.OK, "The mailbox can be read.")
     for role in Role:
-        if names := [folder.name for folder in folders if folder.role is role]:
+        names = [folder.name for folder in folders if folder.role is role]
+        if names and role is Role.DOUBTFUL:
+            yield Finding("folders", Status.WARNING, f"{role}: {', '.join(names)}. {IN_DOUBT}")
+        elif names:
             more = f" and {len(names) - FOLDERS_NAMED} more" if names[FOLDERS_NAMED:] else ""
             yield Finding("folders", Status.OK, f"{role}: {', '.join(names[:FOLDERS_NAMED])}{more}")
     if not any(folder.role is Role.JUNK for folder in folders):

@@ -102,7 +102,7 @@ class Scan(NamedTuple):
 
 
 class Glimpse(NamedTuple):
-    """The start of a message. `header` may lack fields that sync has no use for."""
+    """The start of a message. Outside Sent, `header` may lack fields that sync has no use for."""
 
     key: int
     header: bytes

@@ -38,7 +38,7 @@ from mailnb.mailboxes.mailbox import (
     flags_from,
     folder_name,
 )
-from mailnb.mailboxes.roles import role_of
+from mailnb.mailboxes.roles import FolderPath, roles_of
 from mailnb.printable import printable
 from mailnb.settings.sync import SyncSettings
 
@@ -66,7 +66,7 @@ class Maildir:
 
     def folders(self) -> list[Folder]:
         self._listed = None
-        found: dict[str, Folder] = {}
+        found: dict[str, tuple[FolderPath, bytes]] = {}
         try:
             # Above one Maildir there may be other people's.
             if not any(entry.name.lower() in _TOP_NAMES for entry in self._root.iterdir()):
@@ -77,11 +77,12 @@ class Maildir:
                 name = "/".join(path) or "INBOX"
                 while name in found:  # both layouts at once
                     name += "/"
-                found[name] = Folder(name, role_of(path or ("INBOX",), self._settings), directory)
+                found[name] = path or ("INBOX",), directory
                 check_folder_count(len(found))
         except OSError as error:
             raise MailboxError(_cannot_read(error)) from error
-        return list(found.values())
+        roles = roles_of([path for path, _ in found.values()], self._settings)
+        return [Folder(name, roles[path], directory) for name, (path, directory) in found.items()]
 
     def unchanged(self, folder: Folder, cursor: Cursor) -> bool:
         now = _stamp(folder)

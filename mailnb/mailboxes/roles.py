@@ -1,10 +1,19 @@
-"""What a folder is for: the union of the settings, SPECIAL-USE and the usual names."""
+"""What a folder is for, and so what its mail is taken for: the one rule of sync, train and trial.
 
+The settings decide first, then SPECIAL-USE, then the name. A name that could mean either spam or
+wanted mail puts its folder in doubt, and such a folder teaches nothing.
+"""
+
+import re
+import tomllib
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
+from functools import cache, lru_cache
+from pathlib import Path
 
 from mailnb.settings.sync import SyncSettings
+from mailnb.verdict import Label
 
 FolderPath = tuple[str, ...]
 
@@ -16,6 +25,12 @@ class Role(StrEnum):
     SENT = "sent"
     DRAFTS = "drafts"
     IGNORED = "ignored"
+    DOUBTFUL = "in doubt"
+
+    @property
+    def label(self) -> Label | None:
+        """What mail in such a folder is taken for. With None, the folder teaches nothing."""
+        return "spam" if self is Role.JUNK else "ham" if self is Role.ORDINARY else None
 
 
 # RFC 6154 §2 and RFC 8457. The last three are views of mail that lives in other folders.
@@ -30,77 +45,53 @@ SPECIAL_USE = {
     "\\important": Role.IGNORED,
 }
 
-_USUAL_NAMES = {
-    Role.JUNK: """junk, spam, junk mail, junk e-mail, bulk, bulk mail, spambox, spam mail,
-        spamverdacht, unerwünscht, courrier indésirable, indésirables, pourriel, pourriels,
-        correo no deseado, no deseado, correo basura, posta indesiderata, indesiderata,
-        lixo eletrônico, lixo eletrónico, e-mail de lixo, ongewenste e-mail, ongewenst,
-        skräppost, uønsket e-post, uønsket mail, søppelpost, roskaposti, wiadomości-śmieci,
-        niechciane, nevyžádaná pošta, levélszemét, gereksiz e-posta, önemsiz e-posta, istenmeyen,
-        спам, нежелательная почта, небажана пошта, ανεπιθύμητα, דואר זבל, 垃圾邮件, 垃圾郵件,
-        迷惑メール, 스팸, 스팸함, 스팸편지함, 정크 메일""",
-    Role.TRASH: """trash, bin, deleted, deleted items, deleted messages, wastebasket, papierkorb,
-        gelöscht, gelöschte elemente, gelöschte objekte, corbeille, éléments supprimés, papelera,
-        elementos eliminados, cestino, posta eliminata, lixeira, lixo, itens excluídos,
-        itens eliminados, prullenbak, prullenmand, verwijderde items, papperskorg, papperskorgen,
-        borttagna objekt, borttaget, papirkurv, slettede elementer, slettet post, roskakori,
-        poistetut, kosz, elementy usunięte, koš, odstraněná pošta, kuka, törölt elemek, çöp kutusu,
-        silinmiş öğeler, корзина, удаленные, кошик, видалені, διαγραμμένα, פריטים שנמחקו, 已删除,
-        已删除邮件, 已删除项目, 废件箱, 废纸篓, 垃圾桶, 刪除的郵件, ゴミ箱, ごみ箱,
-        削除済みアイテム, 휴지통, 지운 편지함""",
-    Role.SENT: """sent, sent items, sent mail, sent messages, outbox, gesendet, gesendete elemente,
-        gesendete objekte, postausgang, envoyés, éléments envoyés, messages envoyés, enviados,
-        enviadas, elementos enviados, itens enviados, inviata, inviati, posta inviata, verzonden,
-        verzonden items, skickat, skickade objekt, sendt, sendt post, sendte elementer, lähetetyt,
-        wysłane, elementy wysłane, odeslaná pošta, odeslané, elküldött elemek, gönderilmiş öğeler,
-        отправленные, надіслані, απεσταλμένα, פריטים שנשלחו, 已发送, 已发送邮件, 已发邮件,
-        寄件備份, 送信済み, 送信済みアイテム, 送信済みトレイ, 보낸 편지함""",
-    Role.DRAFTS: """drafts, draft, templates, entwürfe, brouillons, borradores, bozze, rascunhos,
-        concepten, utkast, kladder, luonnokset, kopie robocze, wersje robocze, szkice, koncepty,
-        piszkozatok, taslaklar, черновики, чернетки, πρόχειρα, טיוטות, 草稿, 草稿箱, 下書き,
-        임시 보관함""",
-    Role.IGNORED: "all mail, virtual, shared, shared folders, other users, public folders",
-}
-# Further down, as in "Lists/Bulk", these are more often a person's own name for wanted mail.
-_ONLY_AT_THE_TOP = ("bulk", "bulkmail")
+_NAMED_ROLES = (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS, Role.IGNORED)
 _GMAIL_ROOTS = ("gmail", "googlemail")
+# Shorter names, such as Bin and Bulk, are everyday words once they are part of a longer one.
+_SHORTEST_TELLING_NAME = 5
+_LONGEST_NAME_WORDS = 4
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
-def _plain(name: str) -> str:
-    """Without case, accents, spaces or punctuation: clients differ in all of them."""
-    folded = unicodedata.normalize("NFKD", name.casefold())
-    return "".join(filter(str.isalnum, folded)) or name
-
-
-_ROLE_OF_NAME = {
-    _plain(name): role for role, names in _USUAL_NAMES.items() for name in names.split(",")
-}
+def roles_of(
+    paths: Collection[FolderPath],
+    settings: SyncSettings,
+    marked: Mapping[FolderPath, Role] | None = None,
+) -> dict[FolderPath, Role]:
+    """Of all an account's folders. Together they can show that Calendar and Notes hold no mail."""
+    tops = {_plain(path[0]) for path in paths if path}
+    groupware = bool(tops & _names("calendar") and tops & _names("contacts"))
+    items = {path[:1]: Role.IGNORED for path in paths if groupware and path and _is_items(path[0])}
+    marked = {**items, **(marked or {})}
+    return {path: role_of(path, settings, marked) for path in paths}
 
 
 def role_of(
     path: Sequence[str], settings: SyncSettings, marked: Mapping[FolderPath, Role] | None = None
 ) -> Role:
     """`path` is the name split at the hierarchy delimiter; `marked` is what the server says."""
-    for depth in range(len(path), 0, -1):
-        parent = tuple(path[:depth])
-        if role := _configured(parent, settings) or (marked or {}).get(parent):
-            return role
-    names = _below_inbox(path)
-    if names and names[0] in _GMAIL_ROOTS:
-        return _ROLE_OF_NAME.get(names[1], Role.IGNORED) if names[1:] else Role.IGNORED
-    if names and names[0] in _ROLE_OF_NAME:
-        return _ROLE_OF_NAME[names[0]]
-    nested = (_ROLE_OF_NAME.get(name) for name in names if name not in _ONLY_AT_THE_TOP)
-    return next((role for role in nested if role and role is not Role.IGNORED), Role.ORDINARY)
+    role = Role.ORDINARY
+    above: list[str] = []
+    for depth, name in enumerate(path, 1):
+        here = tuple(path[:depth])
+        declared = _configured(here, settings) or (marked or {}).get(here)
+        role = declared or _role_of_name(name, role, above)
+        if depth > 1 or _plain(name) != "inbox":
+            above.append(_plain(name))
+    return role
+
+
+def role_of_labels(labels: Iterable[str], settings: SyncSettings) -> tuple[Role, str]:
+    """Of a message with these Gmail labels, and the label that decides it."""
+    found = {role_of(label.split("/"), settings): label for label in labels}
+    order = (Role.TRASH, Role.DRAFTS, Role.SENT, Role.JUNK, Role.DOUBTFUL)
+    return next(((role, found[role]) for role in order if role in found), (Role.ORDINARY, ""))
 
 
 def is_named(path: Sequence[str], names: Iterable[str]) -> bool:
     """A setting may use either / or . between levels, and may leave INBOX out."""
-
-    def levels(name: str) -> list[str]:
-        return _below_inbox(name.replace(".", "/").split("/"))
-
-    return any(levels(name) == levels("/".join(path)) for name in names)
+    return any(_levels(name) == _levels("/".join(path)) for name in names)
 
 
 def _configured(path: FolderPath, settings: SyncSettings) -> Role | None:
@@ -110,10 +101,79 @@ def _configured(path: FolderPath, settings: SyncSettings) -> Role | None:
         Role.TRASH: settings.trash,
         Role.SENT: settings.sent,
         Role.DRAFTS: settings.drafts,
+        Role.ORDINARY: settings.ordinary,
     }
-    return next((role for role, names in named.items() if is_named(path, names)), None)
+    return next((role for role, names in named.items() if names and is_named(path, names)), None)
 
 
-def _below_inbox(path: Sequence[str]) -> list[str]:
-    names = [_plain(name) for name in path]
+def _role_of_name(name: str, parent: Role, above: Sequence[str]) -> Role:
+    usual = _usual_role(name)
+    if len(above) == 1 and above[0] in _GMAIL_ROOTS:
+        return usual or Role.IGNORED
+    if parent is Role.JUNK:
+        contrary = _phrases(name) & (_names("wanted") | _names("negations"))
+        return Role.DOUBTFUL if contrary else parent
+    if parent is not Role.ORDINARY:
+        return parent
+    if above:
+        if usual in (Role.TRASH, Role.SENT, Role.DRAFTS):
+            return usual
+    elif usual or _plain(name) in _GMAIL_ROOTS:
+        return usual or Role.IGNORED
+    elif _is_items(name):
+        return Role.DOUBTFUL
+    return Role.DOUBTFUL if _hints_at_unwanted(name) else Role.ORDINARY
+
+
+def _usual_role(name: str) -> Role | None:
+    return next((role for role in _NAMED_ROLES if _plain(name) in _names(role)), None)
+
+
+def _is_items(name: str) -> bool:
+    return any(_plain(name) in _names(kind) for kind in ("calendar", "contacts", "other_items"))
+
+
+@lru_cache(maxsize=10_000)
+def _hints_at_unwanted(name: str) -> bool:
+    plain, phrases = _plain(name), _phrases(name)
+    denials = (plain.removeprefix(word) for word in _names("negations") if plain.startswith(word))
+    if any(rest in _names(Role.JUNK) for rest in denials):
+        return False
+    usual = phrases & (_names(Role.JUNK) | _names(Role.TRASH))
+    return (
+        any(len(each) >= _SHORTEST_TELLING_NAME or not each.isascii() for each in usual)
+        or bool(phrases & {"junk", *_names("doubtful_words")})
+        or any(part in word for word in _words(name) for part in _names("doubtful_parts"))
+    )
+
+
+@cache
+def _names(kind: str) -> frozenset[str]:
+    return frozenset(_plain(name) for name in _name_lists()[kind].split(","))
+
+
+@cache
+def _name_lists() -> dict[str, str]:
+    return tomllib.loads(Path(__file__).with_name("folder_names.toml").read_text("utf-8"))
+
+
+def _words(name: str) -> list[str]:
+    """Without case, accents or punctuation: clients differ in all of them."""
+    folded = unicodedata.normalize("NFKD", _CAMEL_HUMP.sub(" ", name).casefold())
+    return _WORD.findall("".join(c for c in folded if unicodedata.category(c)[0] != "M"))
+
+
+def _phrases(name: str) -> set[str]:
+    """Each run of a name's words, written as `_plain` does."""
+    words, lengths = _words(name), range(1, _LONGEST_NAME_WORDS + 1)
+    return {"".join(words[start : start + n]) for start in range(len(words)) for n in lengths}
+
+
+@lru_cache(maxsize=10_000)
+def _plain(name: str) -> str:
+    return "".join(_words(name)) or name
+
+
+def _levels(name: str) -> list[str]:
+    names = [_plain(level) for level in name.replace(".", "/").split("/") if level]
     return names[1:] if names[:1] == ["inbox"] and len(names) > 1 else names

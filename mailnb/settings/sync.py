@@ -109,6 +109,7 @@ class SyncSettings(Section, frozen=True):
     sent: tuple[str, ...] = ()
     drafts: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    ordinary: tuple[str, ...] = ()
     server: ServerSettings | None = None
     accounts: tuple[AccountSettings, ...] = ()
 

@@ -28,7 +28,7 @@ from mailnb.mailboxes.mailbox import (
     flags_from,
     folder_name,
 )
-from mailnb.mailboxes.roles import SPECIAL_USE, Role, role_of
+from mailnb.mailboxes.roles import SPECIAL_USE, Role, roles_of
 from mailnb.printable import printable
 from mailnb.settings.sync import ImapAddress, SyncSettings
 
@@ -39,10 +39,6 @@ MAX_UNREADABLE = 20
 WATCH_SECONDS = 3
 
 _FIELDS = "MESSAGE-ID DATE FROM SUBJECT RECEIVED X-SPAM-STATUS X-SPAM-FLAG"
-_GLIMPSE = (
-    f"RFC822.SIZE INTERNALDATE BODY.PEEK[HEADER.FIELDS ({_FIELDS})]<0.{HEADER_BYTES}> "
-    f"BODY.PEEK[TEXT]<0.{TEXT_BYTES}>"
-)
 _COUNTERS = (b"UIDVALIDITY", b"UIDNEXT", b"HIGHESTMODSEQ")
 _FLAGS = re.compile(rb"(?i)\bFLAGS \(([^)]*)\)")
 _UID = re.compile(rb"(?i)\bUID (\d+)")
@@ -78,15 +74,11 @@ class Imap:
             if not attributes & {"\\noselect", "\\nonexistent"}:
                 shared = (address + (delimiter or b"")).startswith(foreign)
                 found.append((address, path, shared and address.upper() != b"INBOX"))
+        roles = roles_of([path for _, path, shared in found if not shared], self._settings, marked)
         return [
             Folder(folder_name(address), Role.IGNORED, address)
             if shared
-            else Folder(
-                folder_name(address),
-                role_of(path, self._settings, marked),
-                address,
-                path in marked,
-            )
+            else Folder(folder_name(address), roles[path], address, path in marked)
             for address, path, shared in found
         ]
 
@@ -118,8 +110,11 @@ class Imap:
 
     def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
         saved = " SAVEDATE" if self._client.has_capability("SAVEDATE") else ""
+        fields = "HEADER" if folder.role is Role.SENT else f"HEADER.FIELDS ({_FIELDS})"
+        start = f"BODY.PEEK[{fields}]<0.{HEADER_BYTES}> BODY.PEEK[TEXT]<0.{TEXT_BYTES}>"
         for batch in _batches(keys):
-            for key, items in self._fetch(folder, batch, _GLIMPSE + saved).items():
+            asked = f"RFC822.SIZE INTERNALDATE {start}{saved}"
+            for key, items in self._fetch(folder, batch, asked).items():
                 header, text = _section(items, b"BODY[HEADER"), _section(items, b"BODY[TEXT")
                 if header or text:
                     received = saved_at = _received(items)
