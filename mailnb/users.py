@@ -26,7 +26,7 @@ def domain_of(user: str) -> str:
 
 class Users:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         # Scoring one message asks several times.
         self._plain = lru_cache(maxsize=1024)(self._make_plain)
         self._default_domain = _domain(settings.default_domain or "")
@@ -69,7 +69,7 @@ class Users:
                 f"'{printable(address, 60)}' cannot be a user. Give an address or a login of at "
                 f"most {MAX_ADDRESS_LENGTH} printable characters."
             )
-        for delimiter in self._settings.recipient_delimiter:
+        for delimiter in self.settings.recipient_delimiter:
             local = local[0] + local[1:].partition(delimiter)[0]
         domain = domain or self._default_domain
         return f"{local}@{domain}" if domain else local

@@ -15,7 +15,8 @@ ALL_OFFERS = ("PIPELINING", "SIZE", "8BITMIME", "DSN", "SMTPUTF8", "XFORWARD NAM
 DIE = object()
 
 _OURS = re.compile(
-    rb"X-Spam: (?:Yes|No|Unsure)\r\n(?:X-Spam-Flag: YES\r\n)?(?:X-Spam-Status: .* by=mailnb\r\n)?"
+    rb"X-Spam: (?:Yes|No|Unsure)\r\n(?:X-Spam-Flag: YES\r\n)?"
+    rb"(?:X-Spam-Status: .* by=mailnb.*\r\nX-Spam-Level: \**\r\n)?"
 )
 
 

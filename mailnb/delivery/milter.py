@@ -202,8 +202,8 @@ class _Session:
         result: Result = "deferred"
         reply = wire.smtp_reply("451 4.3.2 Too busy, try again later")
         if not message.dropped:
-            verdicts = await self._service.score(message.recipients, raw)
-            if self._refuses(message.recipients, verdicts):
+            verdicts = await self._service.score(message.recipients, raw, message.sender)
+            if self._refuses(message, verdicts):
                 result, reply = "refused", wire.smtp_reply("550 5.7.1 Message refused as spam")
             else:
                 result, reply = "passed", _changes(message, verdicts, space) + CONTINUE
@@ -219,12 +219,12 @@ class _Session:
         )
         return reply
 
-    def _refuses(self, recipients: list[Recipient], verdicts: list[Verdict | None]) -> bool:
-        settings = self._service.settings
-        limit = settings.serve.milter_reject_score
-        if limit is None or settings.shadow or any(r.mode != "flag" for r in recipients):
-            return False
-        return all(v is not None and v.is_spam and v.score >= limit for v in verdicts)
+    def _refuses(self, message: _Message, verdicts: list[Verdict | None]) -> bool:
+        limit = self._service.settings.serve.milter_reject_score
+        return limit is not None and all(
+            verdict and message.stamper.acts(verdict, recipient.mode) and verdict.score >= limit
+            for recipient, verdict in zip(message.recipients, verdicts, strict=True)
+        )
 
     def _received(self, message: _Message) -> bytes:
         """A stand-in for the MTA's own Received, which is learned but never shown to a milter."""

@@ -28,6 +28,14 @@ def split_mbox_line(raw: bytes) -> tuple[bytes, bytes]:
     return raw[:end], raw[end:]
 
 
+def sender_in(mbox_line: bytes) -> str | None:
+    """MAIL FROM, as a delivery agent wrote it there: "" for a bounce, None if it is not told."""
+    word = b"".join(mbox_line.split()[1:2]).strip(b"<>").decode(errors="replace")
+    if mbox_line.startswith((b"From MAILER-DAEMON ", b"From <> ")):
+        return ""
+    return word if "@" in word else None
+
+
 def filter_message(
     source: BinaryIO,
     sink: BinaryIO,
@@ -45,7 +53,8 @@ def filter_message(
         warn(f"the message goes on unscored: '{printable(address, 60)}' cannot be a user")
     elif recipient.wants_verdict:
         try:
-            verdict = _score_in_child(recipient.user, stamper.rename(raw), db, settings)
+            renamed, sender = stamper.rename(raw), sender_in(mbox_line)
+            verdict = _score_in_child(recipient.user, renamed, sender, db, settings)
         except (MailnbError, OSError) as error:
             warn(f"the message goes on unscored: {error}")
     sink.write(mbox_line)
@@ -54,12 +63,14 @@ def filter_message(
     sink.flush()
 
 
-def _score_in_child(user: str, raw: bytes, db: str, settings: Settings) -> Verdict:
+def _score_in_child(
+    user: str, raw: bytes, sender: str | None, db: str, settings: Settings
+) -> Verdict:
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as answers, os.fdopen(writing, "wb") as answering:
         child = os.fork()
         if not child:
-            _answer(answering, user, raw, db, settings)
+            _answer(answering, user, raw, sender, db, settings)
         try:
             answering.close()
             if not select.select([answers], [], [], settings.serve.score_timeout)[0]:
@@ -75,7 +86,9 @@ def _score_in_child(user: str, raw: bytes, db: str, settings: Settings) -> Verdi
     return answer
 
 
-def _answer(answering: BinaryIO, user: str, raw: bytes, db: str, settings: Settings) -> NoReturn:
+def _answer(
+    answering: BinaryIO, user: str, raw: bytes, sender: str | None, db: str, settings: Settings
+) -> NoReturn:
     try:
         # Should the parent be killed, this must not hold its output open for ever.
         signal.alarm(int(settings.serve.score_timeout) + 2)
@@ -84,7 +97,7 @@ def _answer(answering: BinaryIO, user: str, raw: bytes, db: str, settings: Setti
             from mailnb.spamfilter import SpamFilter
 
             with SpamFilter(db, settings) as spam_filter:
-                answer = spam_filter.score(user, raw)
+                [answer] = spam_filter.score_each([user], raw, sender)
         except Exception as error:
             answer = str(error) if isinstance(error, MailnbError) else printable(repr(error))
         pickle.dump(answer, answering)

@@ -37,14 +37,16 @@ class Service:
         self.scorers.configure(db, settings)
         self._learners.configure(db, settings)
 
-    async def score(self, recipients: Sequence[Recipient], renamed: bytes) -> list[Verdict | None]:
+    async def score(
+        self, recipients: Sequence[Recipient], renamed: bytes, sender: str | None
+    ) -> list[Verdict | None]:
         """Never fails, and never takes longer than `score_timeout`: None stands for unscored."""
         users = list({r.user: None for r in recipients if r.wants_verdict})
         verdicts: dict[str | None, Verdict] = {}
         if users:
             try:
                 scored = await self.scorers.run(
-                    "score", users, memoryview(renamed)[:MAX_READ_BYTES]
+                    "score", (users, sender), memoryview(renamed)[:MAX_READ_BYTES]
                 )
                 verdicts = dict(zip(users, scored, strict=True))
             except WorkError as error:

@@ -16,12 +16,13 @@ from typing import TypeVar
 
 from mailnb.delivery.limits import Client, refuse
 from mailnb.delivery.log import complain
-from mailnb.delivery.pipe import split_mbox_line
+from mailnb.delivery.pipe import sender_in, split_mbox_line
 from mailnb.delivery.service import Service
-from mailnb.delivery.stamp import Headers, Recipient, Stamper
+from mailnb.delivery.stamp import Recipient, Stamper
 from mailnb.delivery.wire import spamd as wire
 from mailnb.delivery.wire.spamd import Refusal, Request
 from mailnb.mail.mime import MAX_READ_BYTES
+from mailnb.mail.verdict_headers import Headers
 from mailnb.verdict import Verdict
 
 T = TypeVar("T")
@@ -91,14 +92,14 @@ class _Exchange:
         started = time.monotonic()
         settings, stamper = self.service.settings, self.service.stamper
         recipient = stamper.recipient(request.headers.get("user", NO_USER))
-        (verdict,) = await self.service.score(
-            [recipient], stamper.rename(split_mbox_line(raw[:MAX_READ_BYTES])[1])
-        )
+        mbox_line, start = split_mbox_line(raw[:MAX_READ_BYTES])
+        renamed = stamper.rename(start)
+        (verdict,) = await self.service.score([recipient], renamed, sender_in(mbox_line))
         self.service.record("spamd", raw, [recipient], [verdict], started=started)
         shown = verdict or Verdict(0.0, 0.5, settings.threshold, unsure=True)
         # Clients act on this line, and Exim on its numbers alone: it says spam only where the
         # proxy would set X-Spam-Flag.
-        if settings.shadow or recipient.mode != "flag":
+        if not stamper.acts(verdict, recipient.mode):
             shown = dataclasses.replace(shown, unsure=True)
         headers = [f"Spam: {shown.is_spam} ; {shown.shown_score:.1f} / {shown.threshold:.1f}"]
         body, rest = b"", memoryview(b"")
@@ -201,13 +202,14 @@ class _Exchange:
 
 def _stamped(head: bytes, stamper: Stamper, recipient: Recipient, verdict: Verdict | None) -> bytes:
     mbox_line, header = split_mbox_line(head)
-    return mbox_line + stamper.stamp(header, recipient, verdict)
+    return mbox_line + stamper.stamp(header, recipient, verdict, tests=True)
 
 
 def _symbols(verdict: Verdict | None) -> bytes:
     symbols = [f"MAILNB_{verdict.name.upper() if verdict else 'UNSURE'}"]
     if verdict and verdict.rule:
-        symbols.append(_RULE_SYMBOLS[verdict.rule.split()[0]])
+        kind = verdict.rule.split()[0]
+        symbols.append(_RULE_SYMBOLS.get(kind, f"MAILNB_{kind.upper()}"))
     return ",".join(symbols).encode()
 
 

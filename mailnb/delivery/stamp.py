@@ -9,13 +9,26 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from mailnb.mail.splice import add_headers, rename_headers
+from mailnb.mail.verdict_headers import UPSTREAM_RULE, Headers, write_headers
 from mailnb.settings import Mode, Settings
 from mailnb.users import AddressError, Users, domain_of
 from mailnb.verdict import Verdict
 
-Headers = tuple[tuple[str, str], ...]
 
-_ANSWERS = {"spam": "Yes", "ham": "No", "unsure": "Unsure"}
+def acts(verdict: Verdict | None, mode: Mode, *, shadow: bool) -> bool:
+    """Whether the message is flagged, filed in Junk or refused. Nothing else decides that."""
+    if verdict is None or not verdict.is_spam:
+        return False
+    # Turning mailnb off must not silence the filter ahead of it.
+    stands_in = mode == "off" and verdict.rule == UPSTREAM_RULE
+    return not why_no_flags("flag" if stands_in else mode, shadow=shadow)
+
+
+def why_no_flags(mode: Mode, *, shadow: bool) -> str | None:
+    """In a sentence, why mailnb's own verdicts do not act. None if they do."""
+    if shadow:
+        return "Nothing is flagged in shadow mode."
+    return None if mode == "flag" else f'Nothing is flagged in the mode "{mode}".'
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +50,7 @@ class Stamper:
     def __init__(self, settings: Settings) -> None:
         self._users = Users(settings)
         self._site_mode = settings.mode
-        self._name = "X-Mailnb-Spam" if settings.shadow else "X-Spam"
+        self._shadow = settings.shadow
         # Incoming headers that start with this could be taken for ours.
         self.prefix = "X-Mailnb" if settings.shadow else "X-Spam"
         self.recipient = lru_cache(maxsize=4096)(self._recipient)
@@ -63,23 +76,26 @@ class Stamper:
             return None
         return f"{name[:2]}Original-{name[2:]}"
 
-    def headers(self, verdict: Verdict | None, mode: Mode = "flag") -> Headers:
-        if mode == "off":
-            return ()
-        if verdict is None:
-            return ((self._name, "Unsure"),)
-        status = (
-            f"{'Yes' if verdict.is_spam else 'No'}, score={verdict.shown_score:.1f} "
-            f"required={float(verdict.threshold)} probability={verdict.probability:.3f} by=mailnb"
-        )
-        flag = ((f"{self._name}-Flag", "YES"),) if verdict.is_spam and mode == "flag" else ()
-        return ((self._name, _ANSWERS[verdict.name]), *flag, (f"{self._name}-Status", status))
+    def acts(self, verdict: Verdict | None, mode: Mode) -> bool:
+        return acts(verdict, mode, shadow=self._shadow)
 
-    def stamp(self, raw: bytes, recipient: Recipient, verdict: Verdict | None) -> bytes:
+    def headers(
+        self, verdict: Verdict | None, mode: Mode = "flag", *, tests: bool = False
+    ) -> Headers:
+        if mode == "off" and not self.acts(verdict, mode):
+            return ()
+        # Shadow mode shows, under its own names, what would have been done.
+        flagged = acts(verdict, mode, shadow=False)
+        return write_headers(verdict, flagged=flagged, shadow=self._shadow, tests=tests)
+
+    def stamp(
+        self, raw: bytes, recipient: Recipient, verdict: Verdict | None, *, tests: bool = False
+    ) -> bytes:
         """The recipient's copy of a message, renamed already or not."""
         if not recipient.local:
             return raw
-        return add_headers(self.rename(raw), sealed(self.headers(verdict, recipient.mode), raw))
+        headers = self.headers(verdict, recipient.mode, tests=tests)
+        return add_headers(self.rename(raw), sealed(headers, raw))
 
 
 def sealed(headers: Headers, raw: bytes) -> Headers:
@@ -98,10 +114,10 @@ def shared_verdict(
 ) -> tuple[Verdict | None, Mode]:
     """The mildest verdict and mode, for one copy that all these recipients share."""
     modes = {recipient.mode for recipient in recipients}
-    if modes <= {"off"}:
-        return None, "off"
     known = [verdict for verdict in verdicts if verdict is not None]
+    if modes <= {"off"} and not known:
+        return None, "off"
     if len(known) < len(recipients):
         return None, "tag"
     mildest = min(known, key=lambda v: (v.is_spam, v.unsure, v.score - v.threshold))
-    return mildest, "flag" if modes == {"flag"} else "tag"
+    return mildest, "tag" if "tag" in modes else "flag"

@@ -76,7 +76,7 @@ class Monitor:
 
     async def _can_score(self) -> bool:
         try:
-            await self._service.scorers.run("score", ["health"], PROBE_MESSAGE)
+            await self._service.scorers.run("score", (["health"], None), PROBE_MESSAGE)
         except WorkError as error:
             complain(f"health check: {error}")
             return False

@@ -176,8 +176,8 @@ def test_nothing_of_one_message_reaches_the_next(server):
         for _ in range(2):
             mta.envelope(ALICE)
             changes, _ = mta.content(ham())
-            assert [change[2] for change in changes] == ["X-Spam-Status", "X-Spam"]
-            assert changes[1][3] == "No"
+            assert [change[2] for change in changes] == ["X-Spam-Level", "X-Spam-Status", "X-Spam"]
+            assert changes[2][3] == "No"
 
 
 def test_one_recipient_too_many_is_deferred(server):
@@ -236,6 +236,7 @@ def test_shadow_mode_leaves_the_other_filter_alone_and_refuses_nothing():
     assert [name for _, _, name, _ in changes] == [
         "X-Original-Mailnb-Spam",
         "X-Mailnb-Spam",
+        "X-Mailnb-Spam-Level",
         "X-Mailnb-Spam-Status",
         "X-Mailnb-Spam-Flag",
         "X-Mailnb-Spam",

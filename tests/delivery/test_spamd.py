@@ -81,6 +81,7 @@ def test_spamc_gets_symbols_and_reports(server):
         == (
             b"100.0/5.0\nX-Spam: Yes\nX-Spam-Flag: YES\n"
             b"X-Spam-Status: Yes, score=100.0 required=5.0 probability=1.000 by=mailnb\n"
+            b"X-Spam-Level: " + b"*" * 50 + b"\n"
         )
     )
     assert b"\nX-Spam: No\n" in spamc(server, ham(), "-R")[1]
@@ -126,7 +127,7 @@ def test_a_compressed_message_is_inflated(server):
     raw = spam() + bytes(1_000_000)
     response = ask(server, request("PROCESS", zlib.compress(raw), "Compress: zlib"))
     assert b"Spam: True" in response
-    assert response.endswith(b"by=mailnb\r\n" + raw)
+    assert response.endswith(b"*\r\n" + raw)
 
 
 def test_exim_can_read_the_report(server):

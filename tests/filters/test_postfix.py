@@ -79,9 +79,9 @@ def deliver(site, raw, *recipients, users=("alice",)):
 def test_spam_goes_to_junk_and_ham_to_the_inbox(site):
     [(folder, top, rest)] = deliver(site, spam())
     assert (folder, rest) == ("Junk", spam())
-    assert top.count(b"X-Spam") == 3
+    assert top.count(b"X-Spam") == 4
     assert b"\nX-Spam: Yes\r\nX-Spam-Flag: YES\r\nX-Spam-Status: Yes, score=" in top
-    assert b"by=mailnb\r\nReceived: from client.example.net " in top
+    assert b"*****\r\nReceived: from client.example.net " in top
     [(folder, top, rest)] = deliver(site, ham())
     assert (folder, rest) == ("INBOX", ham())
     assert b"\nX-Spam: No\r\nX-Spam-Status: No, score=" in top

@@ -44,10 +44,10 @@ def test_spam_goes_to_junk_and_ham_to_the_inbox(procmail, tmp_path):
     assert procmail(as_file(spam())) == procmail(b"X-Spam-Flag: YES\n" + as_file(ham())) == 0
     [junk] = [path.read_bytes() for path in (tmp_path / "Maildir/.Junk/new").iterdir()]
     assert junk.startswith(b"X-Spam: Yes\nX-Spam-Flag: YES\n")
-    assert junk.endswith(b"by=mailnb\n" + as_file(spam()))
+    assert junk.endswith(b"*****\n" + as_file(spam()))
     inbox = (tmp_path / "inbox").read_bytes()
     assert inbox.startswith(MBOX_LINE + b"X-Spam: No\n")
-    assert b"by=mailnb\nX-Original-Spam-Flag: YES\n" + as_file(ham()) in inbox
+    assert b"\nX-Original-Spam-Flag: YES\n" + as_file(ham()) in inbox
 
 
 def test_a_failure_defers_the_message(procmail, tmp_path):

@@ -47,7 +47,7 @@ def test_reload_and_bad_settings_that_keep_the_old_ones(hop, server):
     lines = hop.copy_for(ALICE).split(b"\r\n")
     assert lines[:2] == [b"X-Mailnb-Spam: Yes", b"X-Mailnb-Spam-Flag: YES"]
     assert b" required=2.0 " in lines[2]
-    assert lines[3] == b"X-Spam-Flag: NO"
+    assert lines[4] == b"X-Spam-Flag: NO"
     assert "shadwo" in server.log()
     assert "serve.workers changes only at a restart" in server.log()
 

@@ -6,8 +6,8 @@ from typing import Protocol
 from mailnb.delivery import metrics
 from mailnb.delivery.log import complain
 from mailnb.delivery.nexthop.smtp_client import Reply
-from mailnb.delivery.stamp import Headers
 from mailnb.delivery.wire.envelope import Envelope, Mailbox
+from mailnb.mail.verdict_headers import Headers
 
 EXTENSIONS = ("8BITMIME", "DSN", "SMTPUTF8")
 TRY_LATER = Reply(451, ["4.4.1 The next hop is unavailable, try again later"])

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from mailnb.delivery.nexthop.hop import EXTENSIONS, broke_down
 from mailnb.delivery.nexthop.smtp_client import Reply
-from mailnb.delivery.stamp import Headers, header_block
+from mailnb.delivery.stamp import header_block
 from mailnb.delivery.wire.envelope import Envelope, Mailbox
 from mailnb.errors import MailnbError
+from mailnb.mail.verdict_headers import FLAG, Headers
 from mailnb.safe_file import flush_to_disk
 from mailnb.settings import Settings
 from mailnb.settings.endpoints import MAILDIR_PLACEHOLDER
@@ -87,7 +88,7 @@ class Maildirs:
 
 def _store(maildir: Path, headers: Headers, raw: bytes) -> str:
     _create(maildir)
-    if ("X-Spam-Flag", "YES") in headers:
+    if FLAG in headers:
         maildir /= ".Junk"
         _create(maildir)
     name = f"{int(time.time())}.R{secrets.token_hex(12)}.mailnb"

@@ -10,11 +10,12 @@ from typing import TypeVar
 
 from mailnb.delivery.nexthop.hop import EXTENSIONS, TRY_LATER, broke_down
 from mailnb.delivery.nexthop.smtp_client import Link, LinkError, Reply
-from mailnb.delivery.stamp import Headers, header_block
+from mailnb.delivery.stamp import header_block
 from mailnb.delivery.wire.dotstuff import wire_chunks
 from mailnb.delivery.wire.envelope import MAIL_PARAMETERS, RCPT_PARAMETERS, Envelope, Mailbox
 from mailnb.delivery.wire.tls import next_hop_context
 from mailnb.errors import MailnbError
+from mailnb.mail.verdict_headers import Headers
 from mailnb.settings.endpoints import Destination
 from mailnb.settings.serve import ServeSettings
 

@@ -7,8 +7,9 @@ from mailnb.delivery.log import Result
 from mailnb.delivery.nexthop.hop import Transaction
 from mailnb.delivery.nexthop.smtp_client import Reply
 from mailnb.delivery.service import Service
-from mailnb.delivery.stamp import Headers, sealed
+from mailnb.delivery.stamp import sealed
 from mailnb.delivery.wire.envelope import Envelope
+from mailnb.mail.verdict_headers import Headers
 
 ABANDONED = Reply(451, ["4.3.0 Not delivered, try again later"])
 
@@ -35,7 +36,7 @@ async def deliver(
     renamed = stamper.rename(raw) if any(r.local for r in recipients) else raw
     if all(r.local for r in recipients):
         raw = renamed
-    verdicts = await service.score(recipients, renamed)
+    verdicts = await service.score(recipients, renamed, envelope.sender.address)
 
     # Recipients whose copies would be the same bytes share one.
     kinds = [

@@ -56,7 +56,8 @@ class Worker:
             self._db, self.settings = argument
         self._filter = self._filter or SpamFilter(self._db, self.settings)
         if job == "score":
-            return self._filter.score_each(argument, raw)
+            users, sender = argument
+            return self._filter.score_each(users, raw, sender)
         if job == "teach":
             user, label = argument
             if label is None:
