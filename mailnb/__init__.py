@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mailnb import settings as settings
     from mailnb.bayes import NaiveBayes
     from mailnb.errors import MailnbError
     from mailnb.spamfilter import SpamFilter
@@ -21,6 +22,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that a process which never scores does not pay for numpy.
+    if name == "settings":
+        return import_module("mailnb.settings")
     if name not in _MODULES:
         raise AttributeError(f"module 'mailnb' has no attribute {name!r}")
     return getattr(import_module(f"mailnb.{_MODULES[name]}"), name)

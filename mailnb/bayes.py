@@ -35,6 +35,17 @@ def log_likelihood(
 
 
 class NaiveBayes:
+    """A classifier for any labels, which can also forget what it has learned.
+
+    >>> bayes = NaiveBayes()
+    >>> bayes.learn(["cheap", "pills"], "spam")
+    >>> bayes.learn(["lunch", "today"], "ham")
+    >>> bayes.predict(["cheap", "watches"])
+    'spam'
+    >>> round(bayes.probabilities(["cheap", "watches"])["spam"], 2)
+    0.67
+    """
+
     def __init__(self, alpha: float = 1.0, priors: Priors = None) -> None:
         """`priors` is None to learn them, "uniform", or a mapping of label to probability."""
         self.alpha = alpha

@@ -19,7 +19,7 @@ from mailnb.mail.identity import identity
 from mailnb.mail.mime import Message, parse
 from mailnb.model.judgement import BASE_SCORE, Judgement, judge
 from mailnb.model.model import Model
-from mailnb.model.tuning import POINTS_PER_SCORE
+from mailnb.model.tuning import MIN_LABELS, POINTS_PER_SCORE
 from mailnb.settings import Settings
 from mailnb.store.factory import connect
 from mailnb.store.tables.ledger import Ledger
@@ -33,10 +33,26 @@ SETTLE_SHARE = 0.03
 
 
 class SpamFilter:
-    def __init__(self, db: str | os.PathLike[str], settings: Settings | None = None) -> None:
+    """A spam filter for any number of users, on a SQLite file or a postgresql:// URL.
+
+    >>> offer = b"From: winner@prizes.example\\nSubject: Prize %d\\n\\nClaim your free cash now!"
+    >>> note = b"From: bob@example.org\\nSubject: Lunch %d\\n\\nShall we meet at noon?"
+    >>> with SpamFilter(":memory:") as spam_filter:
+    ...     for number in range(50):
+    ...         _ = spam_filter.learn("alice", offer % number, "spam")
+    ...         _ = spam_filter.learn("alice", note % number, "ham")
+    ...     [spam_filter.score("alice", raw % 99).name for raw in (offer, note)]
+    ['spam', 'ham']
+
+    A database that is missing is made, unless `create` is false.
+    """
+
+    def __init__(
+        self, db: str | os.PathLike[str], settings: Settings | None = None, *, create: bool = True
+    ) -> None:
         self.settings = settings or Settings()
         self.users = Users(self.settings)
-        self.db = connect(db)
+        self.db = connect(db, create=create)
         self.models = Models(self.db)
 
     def __enter__(self) -> Self:
@@ -93,6 +109,13 @@ class SpamFilter:
     def model_for(self, user: str) -> str | None:
         """Whose labels score this user's mail: their own, their bare login's, or nobody's."""
         return self._models_for(self.users.resolve(user))[0]
+
+    def can_flag(self, user: str | None) -> bool:
+        """Whether enough has been learned to call anything spam. None is a user without labels."""
+        owners = [SITE] * self.settings.site_model
+        if user is not None and (owner := self.model_for(user)):
+            owners.append(owner)
+        return any(s and s.scarcer >= MIN_LABELS for s in map(self.models.summary, owners))
 
     def label(self, user: str, raw: bytes) -> Label | None:
         entry = Ledger(self.db, self.users.resolve(user)).entry(identity(raw))

@@ -11,6 +11,15 @@ DEFAULT_THRESHOLD = 5.0
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """Act on `is_spam`: a high score alone is not enough.
+
+    >>> Verdict(score=7.5, probability=0.99).is_spam
+    True
+    >>> doubted = Verdict(score=7.5, probability=0.6, unsure=True)
+    >>> doubted.is_spam, doubted.name, doubted.shown_score
+    (False, 'unsure', 4.9)
+    """
+
     score: float
     probability: float
     threshold: float = DEFAULT_THRESHOLD

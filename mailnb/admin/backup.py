@@ -13,12 +13,14 @@ from pathlib import Path
 
 from mailnb.errors import MailnbError, StoreError
 from mailnb.safe_file import new_file
+from mailnb.settings.location import is_url
 from mailnb.store import transactions
 from mailnb.store.database import Database
 from mailnb.store.factory import connect
-from mailnb.store.location import is_url
 from mailnb.store.sqlite import file as sqlite_file
 from mailnb.store.tables import rows
+from mailnb.store.tables.schema import FORMAT_VERSION, SITE
+from mailnb.store.tables.usage import changed_at
 
 
 def back_up(db: Database, path: Path) -> None:
@@ -46,25 +48,44 @@ def back_up(db: Database, path: Path) -> None:
             pass
 
 
-def restore(path: Path, location: str) -> None:
-    """Replace all that the database at `location` holds, in one transaction."""
-    with _opened(path) as backup:
-        if not is_url(location):
-            if Path(location).resolve() == path.resolve():
-                raise MailnbError(f"{path} is the database itself. Give a backup of it.")
+def restore(path: Path, location: str) -> list[str] | None:
+    """Replace all that the database at `location` holds, in one transaction.
+
+    Gives the users whom it no longer had, or None where it was too empty or damaged to tell.
+    """
+    with _opened(path) as backup, tempfile.TemporaryDirectory(prefix="mailnb-") as folder:
+        if not is_url(location) and Path(location).resolve() == path.resolve():
+            raise MailnbError(f"{path} is the database itself. Give a backup of it.")
+        before = _users_in(location)
+        # A copy is migrated: never the backup, nor a database that a server is reading.
+        copy = Path(folder, "copy")
+        if is_url(location):
+            _copy_pages(backup, copy)
+            with closing(connect(copy)) as source, closing(connect(location)) as target:
+                _replace_rows(source, target)
+        elif sqlite_file.checked_version(backup, str(path)) < FORMAT_VERSION:
+            _copy_pages(backup, copy)
+            connect(copy).close()
+            with _opened(copy) as migrated:
+                _copy_pages(migrated, Path(location))
+        else:
             _copy_pages(backup, Path(location))
-            connect(location).close()  # migrates a backup of an older format
-            return
-        with tempfile.TemporaryDirectory(prefix="mailnb-") as folder:
-            _copy_pages(backup, Path(folder, "copy"))  # so that the backup itself is not migrated
-            with (
-                closing(connect(Path(folder, "copy"))) as source,
-                closing(connect(location)) as target,
-                target.exclusive(),
-            ):
-                for table in rows.EXPORTED:
-                    target.rows(f"DELETE FROM {table.name}")
-                _copy_rows(source, target)
+    return sorted(_users_in(location) - before) if before else None
+
+
+def _users_in(location: str) -> set[str]:
+    try:
+        with closing(connect(location, create=False)) as db:
+            return changed_at(db).keys() - {SITE}
+    except StoreError:
+        return set()
+
+
+def _replace_rows(source: Database, target: Database) -> None:
+    with target.exclusive():
+        for table in rows.EXPORTED:
+            target.rows(f"DELETE FROM {table.name}")
+        _copy_rows(source, target)
 
 
 @contextmanager

@@ -6,13 +6,15 @@ altered changes nothing.
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import IO, Any, TypeVar
 
 import msgspec
 
+from mailnb.admin.progress import Track, untracked
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
+from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database, Row
 from mailnb.store.tables import rows
 from mailnb.store.tables.schema import FORMAT_VERSION, SITE, Table
@@ -47,13 +49,14 @@ class _End(msgspec.Struct):
     sha256: str
 
 
-def export_lines(db: Database, users: Sequence[str] | None) -> Iterator[bytes]:
-    """The lines of an export of these users, or of the whole site. Call it in a snapshot."""
+def export_lines(db: Database, users: Sequence[str] | None) -> Generator[bytes, None, None]:
+    """The lines of an export of these users, or of the whole site, as of one moment."""
     digest = hashlib.sha256()
-    for item in _items(db, users):
-        line = msgspec.json.encode(item)
-        digest.update(line)
-        yield line + b"\n"
+    with db.snapshot():
+        for item in _items(db, users):
+            line = msgspec.json.encode(item)
+            digest.update(line)
+            yield line + b"\n"
     yield msgspec.json.encode(_End(digest.hexdigest())) + b"\n"
 
 
@@ -84,12 +87,20 @@ class Import:
         refuse_newer(name, self._decode(msgspec.json.Decoder(_Start)).version)
         self._advance()
         contents = self._take(msgspec.json.Decoder(_Contents))
-        self.users, self._whole_site = contents.users, contents.whole_site
+        self._names = {user: user for user in contents.users} | rows.respelled(contents.users)
+        self.users, self._whole_site = list(self._names.values()), contents.whole_site
         # Whether the database is left with the exported site and nothing else.
         self.is_whole_site = False
 
-    def into(self, db: Database, *, replace: bool) -> Iterator[Table]:
-        """Store the rows, yielding each table as it is begun. Call it in `db.exclusive()`."""
+    def into(self, spam_filter: SpamFilter, *, replace: bool, track: Track = untracked) -> None:
+        with spam_filter.db.exclusive():
+            for _ in track(self._store(spam_filter.db, replace)):
+                pass
+        if not self.is_whole_site:
+            spam_filter.update_site_model(force=True)
+
+    def _store(self, db: Database, replace: bool) -> Iterator[str]:
+        """Yields each table's name as it is begun."""
         present = set(rows.owners(db)) - {SITE}
         if (clashes := sorted(present.intersection(self.users))) and not replace:
             raise ExportError(
@@ -102,7 +113,7 @@ class Import:
         awaited = {table.name: table for table in rows.EXPORTED}
         while not self._line.startswith(b'{"sha256"'):
             table = self._section(awaited)
-            yield table
+            yield table.name
             rows.insert(db, table, self._rows(table))
         expected = self._digest.hexdigest()
         if self._decode(msgspec.json.Decoder(_End)).sha256 != expected:
@@ -123,13 +134,14 @@ class Import:
         row_type: Any = tuple.__class_getitem__(tuple(kinds))
         decoder = msgspec.json.Decoder(row_type)
         place = list(table.columns).index("owner")
-        listed = set(self.users)
         while self._line.startswith(b"["):
             row = self._decode(decoder)
-            if row[place] in listed or (row[place] == SITE and self.is_whole_site):
-                yield row
+            if row[place] in self._names:
+                yield (*row[:place], self._names[row[place]], *row[place + 1 :])
             elif row[place] != SITE:
                 raise self._damaged()
+            elif self.is_whole_site:
+                yield row
             self._advance()
 
     def _take(self, decoder: msgspec.json.Decoder[Line]) -> Line:

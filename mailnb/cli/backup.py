@@ -1,5 +1,6 @@
 """`mailnb backup` and `mailnb restore`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -7,8 +8,8 @@ from rich.filesize import decimal
 
 from mailnb.admin import backup as backups
 from mailnb.cli.common.context import Context
-from mailnb.cli.common.existing import open_existing
-from mailnb.store.location import is_url, name_of
+from mailnb.cli.common.whose_model import print_warnings
+from mailnb.settings.location import is_url, name_of
 
 file_argument = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 
@@ -25,7 +26,7 @@ def backup(context: Context, file: Path) -> None:
     """
     if str(file) == "-":
         raise click.UsageError("A backup is a file. For standard output, use `mailnb export`.")
-    with open_existing(context) as spam_filter:
+    with context.open_filter() as spam_filter:
         backups.back_up(spam_filter.db, file)
     click.echo(f"Backed up {spam_filter.db.name} to {file} ({decimal(file.stat().st_size)}).")
 
@@ -44,5 +45,10 @@ def restore(context: Context, file: Path, yes: bool) -> None:
     name = name_of(context.db)
     if not yes and (is_url(context.db) or Path(context.db).exists()):
         click.confirm(f"Replace all that {name} holds with {file}? (--yes says so)", abort=True)
-    backups.restore(file, context.db)
+    returned = backups.restore(file, context.db)
     click.echo(f"Restored {name} from {file}.")
+    if returned is None:
+        print_warnings(["Anyone erased since the backup is back. `mailnb users` lists everyone."])
+    for user in returned or ():
+        erase = f"mailnb users erase {shlex.quote(user)}"
+        print_warnings([f"{user} was erased or renamed, and is back. To erase again: {erase}"])

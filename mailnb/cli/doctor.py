@@ -11,7 +11,6 @@ from typing import Any
 
 import click
 
-from mailnb.admin.whose_model import learning_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.output import json_option, print_json, with_progress
 from mailnb.doctor.checkup import Checkup
@@ -87,7 +86,7 @@ def _check(context: Context, options: dict[str, Any]) -> Iterator[Finding]:
         except AddressError as error:
             raise click.BadParameter(str(error), param_hint="--user") from error
     yield from check_settings(context.settings, context.settings_file)
-    yield from Checkup(context.db, context.settings, learning_warnings, **options).run()
+    yield from Checkup(context.db, context.settings, **options).run()
 
 
 def _print(findings: list[Finding]) -> None:

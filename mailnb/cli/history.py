@@ -1,24 +1,23 @@
 """`mailnb history` and `mailnb undo`."""
 
-import heapq
+import json
 import re
 import sys
 import time
 from collections.abc import Callable
 from datetime import datetime
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import click
 
-from mailnb.admin.undo import Selection, outcome, undo
+from mailnb.admin.history import Event, Selection, latest
+from mailnb.admin.undo import Undo
 from mailnb.admin.whose_model import scoring_warnings
 from mailnb.cli.common.context import Context
-from mailnb.cli.common.output import json_option, print_json, with_progress
+from mailnb.cli.common.output import json_option, json_time, print_json, shown_time, tracking
 from mailnb.cli.common.whose_model import print_warnings
-from mailnb.cli.stats import shown_time
 from mailnb.printable import printable
-from mailnb.store.tables.history import Event
 
 PREVIEWED = 20
 
@@ -39,23 +38,30 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> float | 
         ) from None
 
 
-def _selection(conditions: dict[str, Any]) -> Selection:
-    # An unset shell variable must not pick all the mail that has no Message-ID.
-    for name, value in conditions.items():
-        if isinstance(value, str) and not value.strip(" <>"):
-            raise click.UsageError(f"--{name.replace('_', '-')} is empty. Give it a value.")
-    return Selection(**conditions)
+def _not_empty(_: click.Context, option: click.Parameter, given: Any) -> Any:
+    """An unset shell variable must not pick all the mail that has no Message-ID."""
+    values = given if option.multiple else [given]
+    if any(value is not None and not value.strip(" <>") for value in values):
+        raise click.UsageError(f"{option.opts[0]} is empty. Give it a value.")
+    return given
 
 
 def _selection_options(command: Callable[..., None]) -> Callable[..., None]:
+    text = partial(click.option, callback=_not_empty)
     options = (
-        click.option("--user", metavar="ADDRESS", help="Only this user's. Default: everyone's."),
+        text("--user", metavar="ADDRESS", help="Only this user's. Default: everyone's."),
         click.option("--since", metavar="WHEN", callback=_moment, help="2h, 7d or 2025-01-31."),
         click.option("--until", metavar="WHEN", callback=_moment, help="Only before this."),
-        click.option("--sender", metavar="ADDRESS|DOMAIN", help="Only mail with this From."),
-        click.option("--folder", metavar="NAME", help="Only from this folder or trained path."),
-        click.option("--source", metavar="NAME", help="Only from this command or kind of move."),
-        click.option("--message-id", metavar="ID", help="Only this message."),
+        text("--sender", metavar="ADDRESS|DOMAIN", help="Only mail with this From."),
+        text("--folder", metavar="NAME", help="Only from this folder or trained path."),
+        text(
+            "--source",
+            "sources",
+            multiple=True,
+            metavar="NAME",
+            help="Only from this command or kind of move. May be repeated.",
+        ),
+        text("--message-id", metavar="ID", help="Only this message."),
     )
     for option in reversed(options):
         command = option(command)
@@ -76,22 +82,21 @@ def history(context: Context, /, limit: int, as_json: bool, **conditions: Any) -
     Example:
       mailnb history --user alice@example.org --since 2d
     """
-    selection = _selection(conditions)
-    with context.open_filter() as spam_filter, spam_filter.db.snapshot():
+    selection = Selection(**conditions)
+    with context.open_filter() as spam_filter:
         if selection.user is not None:
             print_warnings(scoring_warnings(spam_filter, selection.user))
-        found = chain.from_iterable(selection.events(spam_filter))
-        latest = heapq.nlargest(limit + 1 if limit else sys.maxsize, found, key=_order)
-    shown = latest[: limit or None][::-1]
+        found = latest(spam_filter, selection, limit + 1 if limit else None)
+    shown = found[: limit or None][::-1]
     if as_json:
-        more = len(latest) > len(shown)
+        more = len(found) > len(shown)
         print_json({"db": spam_filter.db.name, "events": list(map(_as_json, shown)), "more": more})
     elif not shown:
         click.echo(f"Nothing in the history of {spam_filter.db.name} matches.")
     else:
         for event in shown:
             _print_event(event)
-        if len(latest) > len(shown):
+        if len(found) > len(shown):
             click.echo(f"These are the latest {limit}. For all, add --limit 0.")
 
 
@@ -110,41 +115,42 @@ def undo_command(
     Example:
       mailnb undo --user alice@example.org --folder Junk --since 2h
     """
-    selection = _selection(conditions)
+    selection = Selection(**conditions)
     if selection == Selection():
         raise click.UsageError("Say what to undo: give --user, --since, --sender or --folder.")
     with context.open_filter() as spam_filter:
-        db = spam_filter.db
         if selection.user is not None:
             print_warnings(scoring_warnings(spam_filter, selection.user))
-        with db.snapshot():
-            standing = ([e for e in each if not e.undone] for each in selection.events(spam_filter))
-            by_user = [events for events in standing if events]
-            preview = [
-                (event, left[event.identity][0])
-                for events in by_user
-                for left in [outcome(db, events)]
-                for event in events
-            ]
-        changes = "1 change" if len(preview) == 1 else f"{len(preview)} changes"
-        what = f"{changes} for {_names(by_user)} in {db.name}"
-        if preview and not as_json:
-            for event, label in preview[-PREVIEWED:]:
-                _print_event(event, f"; afterwards {label or 'no label'}")
-            if len(preview) > PREVIEWED:
-                click.echo(f"and {len(preview) - PREVIEWED} more, which --json lists")
-            if not yes and not dry_run and sys.stdin.isatty():
-                yes = click.confirm(f"Undo {what}?")
-        done = yes and not dry_run
-        if done and by_user:
-            undo(spam_filter, with_progress(by_user, "Undoing", len(by_user)))
-    if as_json:
-        listed = [_as_json(event) | {"afterwards": label} for event, label in preview]
-        print_json({"db": db.name, "undone": len(listed) if done else 0, "events": listed})
-    elif not preview:
-        click.echo(f"Nothing in the history of {db.name} matches and is still to be undone.")
-    else:
-        click.echo(f"Undid {what}." if done else f"Nothing was changed. --yes would undo {what}.")
+        undo, db = Undo(spam_filter, selection), spam_filter.db.name
+        if as_json:
+            _undo_as_json(undo, db, agreed=yes and not dry_run)
+            return
+        if not undo.changes:
+            click.echo(f"Nothing in the history of {db} matches and is still to be undone.")
+            return
+        for event, label in undo.preview(PREVIEWED):
+            _print_event(event, f"; afterwards {label or 'no label'}")
+        if undo.changes > PREVIEWED:
+            click.echo(f"and {undo.changes - PREVIEWED} more, which --json lists")
+        changes = "1 change" if undo.changes == 1 else f"{undo.changes} changes"
+        whom = printable(undo.users[0]) if len(undo.users) == 1 else f"{len(undo.users)} users"
+        what = f"{changes} for {whom} in {db}"
+        if not dry_run and (yes or (sys.stdin.isatty() and click.confirm(f"Undo {what}?"))):
+            undo.run(tracking("Undoing"))
+            click.echo(f"Undid {what}.")
+        else:
+            click.echo(f"Nothing was changed. --yes would undo {what}.")
+
+
+def _undo_as_json(undo: Undo, db: str, *, agreed: bool) -> None:
+    """Piece by piece, since a site's history may run to millions of events."""
+    write = sys.stdout.write
+    write(f'{{"db": {json.dumps(db)}, "events": [')
+    for number, (event, label) in enumerate(undo.preview()):
+        write(f"{',' * bool(number)}\n  {json.dumps(_as_json(event) | {'afterwards': label})}")
+    if agreed:
+        undo.run(tracking("Undoing"))
+    click.echo(f'\n], "undone": {undo.changes if agreed else 0}}}')
 
 
 def _print_event(event: Event, ending: str = "") -> None:
@@ -164,16 +170,8 @@ def _as_json(event: Event) -> dict[str, object]:
     kept = ("label", "previous_label", "source", "folder", "sender", "subject", "message_id")
     return {
         "user": event.owner,
-        "at": datetime.fromtimestamp(event.at).astimezone().isoformat(),
+        "at": json_time(event.at),
         **{name: getattr(event, name) for name in kept},
         "strong": bool(event.strong),
         "undone": bool(event.undone),
     }
-
-
-def _order(event: Event) -> tuple[float, int]:
-    return event.at, event.position
-
-
-def _names(by_user: list[list[Event]]) -> str:
-    return printable(by_user[0][0].owner) if len(by_user) == 1 else f"{len(by_user)} users"

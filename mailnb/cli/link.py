@@ -3,7 +3,6 @@
 import click
 
 from mailnb.cli.common.context import Context
-from mailnb.cli.common.existing import open_existing
 from mailnb.web import links
 
 MAX_HOURS = 366 * 24
@@ -33,7 +32,7 @@ def link(
     """
     if (user is not None) + admin + everyone != 1 or (everyone and not revoke):
         raise click.UsageError("Give one of --user ADDRESS, --admin or --revoke --all.")
-    with open_existing(context) as spam_filter:
+    with context.open_filter() as spam_filter:
         owner = links.ADMIN if user is None else spam_filter.users.resolve(user)
         if revoke:
             links.revoke(spam_filter.db, None if everyone else owner)

@@ -1,15 +1,20 @@
 """`mailnb login`: OAuth2 consent for an account in the settings."""
 
+import os
 from contextlib import closing
+from pathlib import Path
 
 import click
 
 from mailnb.cli.common.context import Context
+from mailnb.cli.common.whose_model import print_warnings
 from mailnb.errors import SettingsError
 from mailnb.mailboxes.accounts import Account, single_accounts
 from mailnb.mailboxes.imap.oauth import Authorization
 from mailnb.mailboxes.imap.oauth_redirect import RedirectListener
 from mailnb.mailboxes.mailbox import LoginError
+from mailnb.safe_file import folders_owner
+from mailnb.settings.location import is_url
 
 
 @click.command()
@@ -34,6 +39,7 @@ def login(context: Context, name: str | None, port: int) -> None:
     """
     account = _account(context, name)
     assert account.oauth
+    _check_the_service_can_use(account.oauth.token_file, context.db)
     with RedirectListener(port) as listener:
         authorization = Authorization(account.oauth, account.login, listener.port)
         click.echo(f"Open this in a browser, and sign in as {account.login}:\n")
@@ -53,6 +59,16 @@ def login(context: Context, name: str | None, port: int) -> None:
             f"The provider gave a token, but the mail server does not take it. Check that you "
             f"signed in as {account.login}, and that IMAP is on for that mailbox. {error}"
         ) from error
+
+
+def _check_the_service_can_use(token_file: Path, db: str) -> None:
+    """Root gives the token to the owner of its folder, who must be the one that renews it."""
+    if os.geteuid() or folders_owner(token_file):
+        return
+    advice = "Put `token_file` in a folder of the user who runs mailnb, such as /var/lib/mailnb."
+    if not is_url(db) and folders_owner(Path(db)):
+        raise SettingsError(f"Only root could read {token_file}, and {db} is not root's. {advice}")
+    print_warnings([f"Only root will be able to read {token_file}. {advice}"])
 
 
 def _account(context: Context, name: str | None) -> Account:

@@ -1,24 +1,21 @@
 """`mailnb train`, `mailnb forget` and `mailnb retrain`."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import click
 
+from mailnb.admin import retrain as retraining
 from mailnb.admin.whose_model import learning_warnings, scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.mail_paths import MailPaths, paths_argument
-from mailnb.cli.common.output import json_option, print_json, with_progress
+from mailnb.cli.common.output import json_option, print_json, tracking
 from mailnb.cli.common.sorted_mail import SortedMail, TakesGlobs
 from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.whose_model import print_warnings, user_option
+from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson
 from mailnb.mailboxes.files import Mail, Skipped
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.tables.schema import SITE
-
-# Other writers wait for a batch, and each batch ends with saving the model.
-BATCH = 200
 
 
 @click.command(cls=TakesGlobs)
@@ -43,9 +40,9 @@ def train(
         raise click.UsageError("Give the mail to learn: --spam PATH, --ham PATH or both.")
     given = SortedMail(spam, ham, context.settings.sync)
     mail = MailPaths(given.paths)
-    with context.open_filter() as spam_filter:
+    with context.open_filter(create=True) as spam_filter:
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
-        for batch in _batches(_lessons(mail.read(tally, "Learning"), given, tally)):
+        for batch in in_batches(_lessons(mail.read(tally, "Learning"), given, tally)):
             tally.add(spam_filter.learn_many(user, batch))
         if tally.outcomes:
             spam_filter.settle(user)
@@ -79,7 +76,7 @@ def forget(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) -
             for path, message in mail.read(tally, "Forgetting")
         )
         forgotten = unknown = 0
-        for batch in _batches(lessons):
+        for batch in in_batches(lessons):
             with spam_filter.learner(user) as learner:
                 count = sum(learner.forget(lesson) for lesson in batch)
             forgotten, unknown = forgotten + count, unknown + len(batch) - count
@@ -106,21 +103,11 @@ def retrain(context: Context, user: str | None, as_json: bool) -> None:
       mailnb retrain --user alice@example.org
     """
     with context.open_filter() as spam_filter:
-        resolve = spam_filter.users.resolve
-        with spam_filter.db.snapshot():
-            summaries = spam_filter.models.summaries()
-        if user is None:
-            names = [name for name in summaries if name != SITE and resolve(name) == name]
-        else:
+        if user is not None:
             print_warnings(scoring_warnings(spam_filter, user))
-            names = [resolve(user)] if resolve(user) in summaries else []
-        for name in with_progress(names, "Retraining", len(names)):
-            spam_filter.retrain(name)
-        spam_filter.update_site_model(force=user is None)
+        retrained = retraining.retrain(spam_filter, user, tracking("Retraining"))
     db = spam_filter.db.name
-    done = [
-        {"user": name, "spam": summaries[name].spam, "ham": summaries[name].ham} for name in names
-    ]
+    done = [{"user": each.name, "spam": each.spam, "ham": each.ham} for each in retrained]
     if as_json:
         print_json({"db": db, "users": done})
         return
@@ -149,12 +136,6 @@ def _lessons(
 
 
 def _too_few(spam_filter: SpamFilter, user: str) -> list[str]:
-    # Asked of the model itself, since the site's may make up for what the user's lacks.
-    if not spam_filter.score(user, b"").unsure:
+    if spam_filter.can_flag(user):
         return []
     return [f"So far nothing is flagged for {user}: the model needs more of both spam and ham."]
-
-
-def _batches(lessons: Iterator[Lesson]) -> Iterator[list[Lesson]]:
-    while batch := list(islice(lessons, BATCH)):
-        yield batch

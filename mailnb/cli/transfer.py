@@ -4,7 +4,7 @@ import gzip
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, cast
@@ -12,11 +12,11 @@ from typing import IO, cast
 import click
 
 from mailnb.admin.transfer import MAGIC, ExportError, Import, export_lines
+from mailnb.admin.users import stored_name
 from mailnb.admin.whose_model import learning_warnings
 from mailnb.cli.common.context import Context
-from mailnb.cli.common.existing import open_existing
-from mailnb.cli.common.output import with_progress
-from mailnb.cli.common.whose_model import print_warnings, stored_name
+from mailnb.cli.common.output import tracking, with_progress
+from mailnb.cli.common.whose_model import print_warnings
 from mailnb.printable import printable
 from mailnb.safe_file import new_file
 
@@ -37,10 +37,10 @@ def export(context: Context, names: tuple[str, ...], file: str) -> None:
     Example:
       mailnb export --user alice@example.org alice.jsonl
     """
-    with open_existing(context) as spam_filter, spam_filter.db.snapshot():
+    with context.open_filter() as spam_filter:
         users = sorted({stored_name(spam_filter, name) for name in names}) or None
-        with _writing(file) as output:
-            output.writelines(with_progress(export_lines(spam_filter.db, users), "Exporting"))
+        with _writing(file) as output, closing(export_lines(spam_filter.db, users)) as lines:
+            output.writelines(with_progress(lines, "Exporting"))
     whom = ", ".join(users) if users else "the whole site"
     click.echo(f"Exported {whom} from {spam_filter.db.name}.", err=file == "-")
 
@@ -58,12 +58,8 @@ def import_command(context: Context, replace: bool, file: str) -> None:
     """
     with _reading(file) as source:
         export = Import(source, "Standard input" if file == "-" else file)
-        with context.open_filter() as spam_filter:
-            with spam_filter.db.exclusive():
-                for _ in with_progress(export.into(spam_filter.db, replace=replace), "Importing"):
-                    pass
-            if not export.is_whole_site:
-                spam_filter.update_site_model(force=True)
+        with context.open_filter(create=True) as spam_filter:
+            export.into(spam_filter, replace=replace, track=tracking("Importing"))
             users = export.users
             whom = users[0] if len(users) == 1 else f"{len(users)} users"
             click.echo(f"Imported {printable(whom)} into {spam_filter.db.name}.")

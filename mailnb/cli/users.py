@@ -1,22 +1,12 @@
 """`mailnb users`: list, rename and erase."""
 
-from datetime import datetime
-
 import click
 
+from mailnb.admin import users as stored
 from mailnb.admin.whose_model import learning_warnings
 from mailnb.cli.common.context import Context
-from mailnb.cli.common.existing import open_existing
-from mailnb.cli.common.output import json_option, print_json, print_table
-from mailnb.cli.common.whose_model import print_warnings, stored_name
-from mailnb.cli.stats import shown_time
-from mailnb.errors import StoreError
-from mailnb.printable import printable
-from mailnb.spamfilter import SpamFilter
-from mailnb.store.tables import rows
-from mailnb.store.tables.schema import LEDGER, SITE
-from mailnb.store.tables.usage import changed_at
-from mailnb.users import bare_login
+from mailnb.cli.common.output import json_option, json_time, print_json, print_table, shown_time
+from mailnb.cli.common.whose_model import print_warnings
 
 
 @click.group(invoke_without_command=True)
@@ -43,23 +33,21 @@ def list_users(context: Context, as_json: bool) -> None:
     Example:
       mailnb users list --json
     """
-    with context.open_filter() as spam_filter, spam_filter.db.snapshot():
-        summaries, changed = spam_filter.models.summaries(), changed_at(spam_filter.db)
-    summaries.pop(SITE, None)
+    with context.open_filter() as spam_filter:
+        found = stored.listed(spam_filter)
     print_warnings(
-        f"{user} is not in use: the settings make it {resolved}. See `mailnb users rename --help`."
-        for user in summaries
-        if (resolved := spam_filter.users.resolve(user)) != user
+        f"{name} is not in use: the settings make it {resolved}. See `mailnb users rename --help`."
+        for name, *_ in found
+        if (resolved := spam_filter.users.resolve(name)) != name
     )
     if as_json:
         listed = [
-            {"user": user, "spam": summary.spam, "ham": summary.ham}
-            | {"changed_at": datetime.fromtimestamp(changed[user]).astimezone().isoformat()}
-            for user, summary in summaries.items()
+            {"user": name, "spam": spam, "ham": ham, "changed_at": json_time(changed)}
+            for name, spam, ham, changed in found
         ]
         print_json({"db": spam_filter.db.name, "users": listed})
-    elif summaries:
-        lines = [(user, s.spam, s.ham, shown_time(changed[user])) for user, s in summaries.items()]
+    elif found:
+        lines = [(name, spam, ham, shown_time(changed)) for name, spam, ham, changed in found]
         print_table(("user", "spam", "ham", "changed"), lines)
     else:
         click.echo(f"{spam_filter.db.name} has no users yet.")
@@ -76,19 +64,9 @@ def rename(context: Context, old: str, new: str) -> None:
     Example:
       mailnb users rename alice alice@example.org
     """
-    with open_existing(context) as spam_filter:
-        db = spam_filter.db
-        old, new = _own_name(spam_filter, old), spam_filter.users.resolve(new)
-        if old == new:
-            raise click.ClickException(f"Both names mean {new}. There is nothing to rename.")
-        with db.transaction(old, new):
-            if rows.has_rows(db, new, [LEDGER]):
-                raise click.ClickException(
-                    f"{new} has labels of its own. To drop them, first run `mailnb users erase`."
-                )
-            rows.rename(db, old, new)
-        spam_filter.update_site_model(force=True)
-        click.echo(f"Renamed {old} to {new} in {db.name}.")
+    with context.open_filter() as spam_filter:
+        old, new = stored.rename(spam_filter, old, new)
+        click.echo(f"Renamed {old} to {new} in {spam_filter.db.name}.")
         print_warnings(learning_warnings(spam_filter, new))
 
 
@@ -103,20 +81,12 @@ def erase(context: Context, names: tuple[str, ...], yes: bool) -> None:
     Example:
       mailnb users erase bob@example.org
     """
-    with open_existing(context) as spam_filter:
-        db = spam_filter.db
-        owners = sorted({_own_name(spam_filter, name) for name in names})
-        what = f"{', '.join(owners)} from {db.name}"
+    with context.open_filter() as spam_filter:
+        owners = sorted({stored.own_name(spam_filter, name) for name in names})
+        what = f"{', '.join(owners)} from {spam_filter.db.name}"
         if not yes:
             click.confirm(f"Erase {what}? This cannot be undone. (--yes says so)", abort=True)
-        with db.transaction(*owners):
-            rows.delete(db, owners)
-        try:
-            _remove_traces(spam_filter)
-        except StoreError as error:
-            raise click.ClickException(
-                f"Erased {what}, but traces remain until `mailnb users scrub` succeeds. {error}"
-            ) from error
+        stored.erase(spam_filter, owners)
         click.echo(f"Erased {what}. If sync still visits the mailbox, it will learn it afresh.")
 
 
@@ -129,22 +99,6 @@ def scrub(context: Context) -> None:
     Example:
       mailnb users scrub
     """
-    with open_existing(context) as spam_filter:
-        _remove_traces(spam_filter)
+    with context.open_filter() as spam_filter:
+        stored.scrub(spam_filter)
         click.echo(f"Scrubbed {spam_filter.db.name}.")
-
-
-def _own_name(spam_filter: SpamFilter, name: str) -> str:
-    """Whoever retires an alias does not mean to cost its reader their labels."""
-    user = stored_name(spam_filter, name)
-    if name != user and name.strip().lower() not in (user, bare_login(user)):
-        raise click.ClickException(
-            f"{printable(name)} only stands for {user}. Nothing was changed. If you mean {user}, "
-            "give that name."
-        )
-    return user
-
-
-def _remove_traces(spam_filter: SpamFilter) -> None:
-    spam_filter.update_site_model(force=True)
-    spam_filter.db.scrub()

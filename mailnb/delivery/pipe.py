@@ -96,7 +96,7 @@ def _answer(
         try:
             from mailnb.spamfilter import SpamFilter
 
-            with SpamFilter(db, settings) as spam_filter:
+            with SpamFilter(db, settings, create=False) as spam_filter:
                 [answer] = spam_filter.score_each([user], raw, sender)
         except Exception as error:
             answer = str(error) if isinstance(error, MailnbError) else printable(repr(error))

@@ -1,9 +1,10 @@
 """Runs the checks in the order that mail meets them. One that fails does not stop the rest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
+from mailnb.admin.whose_model import learning_warnings
 from mailnb.doctor import accounts, delivery, files, round_trip
 from mailnb.doctor.findings import Finding, Status, guarded, worst
 from mailnb.errors import MailnbError
@@ -13,15 +14,11 @@ from mailnb.settings.endpoints import Destination
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables.schema import SITE
 
-_ANY_MESSAGE = b"Subject: Hello\r\n\r\nHello.\r\n"
-
 
 @dataclass(frozen=True, slots=True)
 class Checkup:
     db: str
     settings: Settings
-    # Says where the labels of a user are not the ones that score their mail.
-    model_warnings: Callable[[SpamFilter, str], list[str]]
     user: str | None
     logins: int
     thorough: bool
@@ -63,7 +60,7 @@ class Checkup:
             text = f"{address} is scored by {owner}: {summary.spam:,} spam, {summary.ham:,} ham."
         else:
             text = f"{address} is the user {spam_filter.users.resolve(address)}, with no labels."
-        if spam_filter.score(address, _ANY_MESSAGE).unsure:
+        if not spam_filter.can_flag(address):
             text += (
                 " That is too little to flag anything. Move spam to Junk, or run `mailnb train`."
             )
@@ -73,7 +70,7 @@ class Checkup:
         yield from self._mix_ups(spam_filter, address)
 
     def _mix_ups(self, spam_filter: SpamFilter, user: str) -> Iterator[Finding]:
-        for warning in self.model_warnings(spam_filter, user):
+        for warning in learning_warnings(spam_filter, user):
             yield Finding("model", Status.WARNING, warning)
 
     def _accounts(self, spam_filter: SpamFilter | None) -> Iterator[Finding]:

@@ -15,10 +15,10 @@ from rich.filesize import decimal
 from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import StoreError
 from mailnb.settings import Settings
+from mailnb.settings.location import is_url, name_of
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.factory import connect, stored_version
-from mailnb.store.location import is_url, name_of
 from mailnb.store.tables.schema import FORMAT_VERSION
 
 LOW_DISK_BYTES = 200 << 20
@@ -39,18 +39,12 @@ def check_settings(settings: Settings, path: Path | None) -> Iterator[Finding]:
 
 
 def open_unchanged(location: str, settings: Settings) -> SpamFilter:
-    version = stored_version(location)
-    if not version:
-        raise StoreError(
-            f"{name_of(location)} does not exist or is empty. Check --db and --config, and that "
-            "you are the user who runs mailnb. `mailnb serve`, `sync` or `train` will create it."
-        )
-    if version < FORMAT_VERSION:
+    if 0 < (version := stored_version(location)) < FORMAT_VERSION:
         raise StoreError(
             f"{name_of(location)} has the older format {version}. Back it up, then restart "
             "`mailnb serve` or run `mailnb stats` to upgrade it."
         )
-    return SpamFilter(location, settings)
+    return SpamFilter(location, settings, create=False)
 
 
 def check_database(db: Database, *, thorough: bool) -> Iterator[Finding]:
@@ -79,7 +73,7 @@ def check_writable(location: str, *owners: str) -> None:
 
     def write_nothing() -> None:
         try:
-            with closing(connect(location)) as db, db.transaction(*owners):
+            with closing(connect(location, create=False)) as db, db.transaction(*owners):
                 db.rows("DELETE FROM ledger WHERE 1 = 0")
         except StoreError as error:
             answers.put(error)

@@ -3,12 +3,12 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 from mailnb.evaluation.archive import Item
 from mailnb.evaluation.corpus import CorpusError
 from mailnb.evaluation.results import USER, Results
 from mailnb.evaluation.skips import Skips
+from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import LABELS, Label
@@ -17,7 +17,6 @@ MIN_EACH = 20
 MIN_TESTED = 20
 TESTED_SHARE = 0.3
 MISTAKES_KEPT = 25
-BATCH = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +64,7 @@ class Trial:
     def learn(self, mail: Iterable[tuple[Item, bytes]]) -> None:
         distinct = self._distinct(mail)
         lessons = (lesson.as_kept() if item.passive else lesson for item, _, lesson in distinct)
-        while batch := list(islice(lessons, BATCH)):
+        for batch in in_batches(lessons):
             self._filter.learn_many(USER, batch)
             for lesson in batch:
                 self.learned[lesson.label] += 1

@@ -9,7 +9,7 @@ from mailnb.feedback.records import Borrow
 from mailnb.feedback.report import Report
 from mailnb.learning.tally import Counts
 from mailnb.printable import printable
-from mailnb.store.location import name_of
+from mailnb.settings.location import name_of
 
 
 def log_pass(db: str, borrow: Borrow, report: Report) -> None:

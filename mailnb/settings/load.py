@@ -9,6 +9,7 @@ import msgspec
 import platformdirs
 
 from mailnb.errors import SettingsError
+from mailnb.settings.location import located
 from mailnb.settings.root import Settings
 
 MAX_FILE_BYTES = 16 << 20
@@ -20,11 +21,14 @@ def find_settings_file() -> Path | None:
     return next((path for path in (personal, SYSTEM_FILE) if os.access(path, os.F_OK)), None)
 
 
-def load_settings(path: Path) -> Settings:
+def load_settings(path: str | os.PathLike[str]) -> Settings:
+    path = Path(path)
+    folder = path.absolute().parent
+
     def beside_file(kind: type, value: object) -> Path:
         if kind is not Path or not isinstance(value, str):
             raise TypeError("Expected a path in quotes")
-        return path.absolute().parent / os.path.expanduser(value)  # noqa: PTH111 - Path's raises
+        return folder / os.path.expanduser(value)  # noqa: PTH111 - Path's raises
 
     try:
         with path.open("rb") as file:
@@ -46,6 +50,6 @@ def load_settings(path: Path) -> Settings:
         elif str(error).endswith(".mode`"):
             hint = 'Use "flag", "tag" or "off"'
         raise SettingsError(f"{path}: {error}. {hint}.") from error
-    if settings.db and "://" not in settings.db:
-        return msgspec.structs.replace(settings, db=str(beside_file(Path, settings.db)))
+    if settings.db:
+        return msgspec.structs.replace(settings, db=located(settings.db, folder))
     return settings

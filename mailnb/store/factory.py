@@ -5,18 +5,21 @@ from contextlib import closing
 from pathlib import Path
 
 from mailnb.errors import StoreError
+from mailnb.settings.location import URL, is_url, name_of
 from mailnb.store.database import Database
-from mailnb.store.location import URL, is_url, name_of
 
 
-def connect(location: str | os.PathLike[str]) -> Database:
-    """Open a SQLite file, ":memory:" or a postgresql:// URL, making and migrating its tables."""
+def connect(location: str | os.PathLike[str], *, create: bool = True) -> Database:
+    """Open a SQLite file, ":memory:" or a postgresql:// URL, and migrate an older format.
+
+    Whoever only reads says `create=False`: an empty database could only be a mistyped name.
+    """
     location = os.fspath(location)
     if not is_url(location):
         from mailnb.store.sqlite.database import SqliteDatabase
 
-        return SqliteDatabase(location)
-    return _postgresql(location, migrate=True)
+        return SqliteDatabase(location, create=create)
+    return _postgresql(location, create=create)
 
 
 def stored_version(location: str) -> int:
@@ -30,7 +33,7 @@ def stored_version(location: str) -> int:
         return migrations.stored_version(db)
 
 
-def _postgresql(location: str, *, migrate: bool) -> Database:
+def _postgresql(location: str, *, create: bool = False, migrate: bool = True) -> Database:
     if not URL.fullmatch(location):
         raise StoreError(
             "The database must be a file's path or postgresql://USER@HOST:PORT/NAME. "
@@ -43,4 +46,4 @@ def _postgresql(location: str, *, migrate: bool) -> Database:
             f"{name_of(location)} needs psycopg. In mailnb's source folder, run: "
             "pip install '.[postgresql]'"
         ) from error
-    return PostgresqlDatabase(location, migrate=migrate)
+    return PostgresqlDatabase(location, create=create, migrate=migrate)

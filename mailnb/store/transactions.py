@@ -25,6 +25,13 @@ def refuse_newer(name: str, version: int) -> None:
         )
 
 
+def missing(name: str) -> StoreError:
+    return StoreError(
+        f"{name} does not exist or is empty. Check --db and --config, and that you are the user "
+        "who runs mailnb. `mailnb serve`, `sync` or `train` will create it."
+    )
+
+
 class Transactions(ABC):
     name: str
     _depth = 0

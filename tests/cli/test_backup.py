@@ -129,3 +129,15 @@ def test_a_backup_replaces_an_earlier_one_but_not_a_database_at_rest(shell, tmp_
     shell.run("restore", tmp_path / "backup", "--yes")
     other.run("backup", tmp_path / "backup")
     assert contents(tmp_path / "backup") == contents(other.db)
+
+
+def test_a_restore_names_the_users_whom_it_brings_back(location, tmp_path):
+    trained_filter(location, ALICE, "bob", each=1).close()
+    shell = Shell(location)
+    shell.run("backup", tmp_path / "backup")
+    assert not shell.run("restore", tmp_path / "backup", "--yes").stderr
+    shell.run("users", "erase", "bob", "--yes")
+    [warning] = shell.run("restore", tmp_path / "backup", "--yes").stderr.splitlines()
+    assert warning.endswith("mailnb users erase bob")
+    elsewhere = Shell(tmp_path / "new.db").run("restore", tmp_path / "backup")
+    assert "erased since the backup is back" in elsewhere.stderr

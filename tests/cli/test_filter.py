@@ -147,3 +147,10 @@ def test_an_interruption_defers(command, interruption):
         else:
             child.stdout.close()
         assert child.wait(60) == 75
+
+
+def test_a_mistyped_database_is_not_made_and_the_message_goes_on(command, tmp_path):
+    code, out, said = run(command(db=tmp_path / "typo.db"), spam())
+    assert (code, OURS.sub(b"", out)) == (0, spam())
+    assert "does not exist" in said
+    assert not list(tmp_path.glob("typo*"))

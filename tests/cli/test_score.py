@@ -106,4 +106,5 @@ def test_stats_claims_no_site_model_that_cannot_judge(tmp_path):
 def test_a_tilde_that_the_shell_left_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
+    trained_filter(tmp_path / "home.db", each=1).close()
     assert Shell("~/home.db").json("stats")["db"] == str(tmp_path / "home.db")

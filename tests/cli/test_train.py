@@ -1,7 +1,6 @@
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.cli import train
 from testbed.mail import ALICE, BOB, ham, spam, trained_filter
 from testbed.shell import Shell, folder_of
 
@@ -35,7 +34,7 @@ def test_training_says_whose_model_where_and_what_became_of_each_file(shell, tmp
 
 
 def test_one_folder_after_the_other_gives_a_working_filter(shell, tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "BATCH", 7)
+    monkeypatch.setattr("mailnb.learning.batches.LESSONS_AT_ONCE", 7)
     first = shell.run(*TRAIN, "--ham", folder_of(tmp_path / "ham", map(ham, range(1, 31))))
     assert "nothing is flagged" in first.stderr
     second = shell.run(*TRAIN, "--spam", folder_of(tmp_path / "spam", map(spam, range(1, 31))))

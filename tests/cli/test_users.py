@@ -16,6 +16,7 @@ def names(shell):
 
 def test_list(location):
     shell = Shell(location)
+    SpamFilter(location).close()
     assert "no users yet" in shell.run("users").stdout
     trained_filter(location, BOB, ALICE, "carol").close()
     assert names(shell) == [ALICE, BOB, "carol"]

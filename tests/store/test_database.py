@@ -11,9 +11,9 @@ import pytest
 
 from mailnb import SpamFilter
 from mailnb.errors import StoreError
+from mailnb.settings.location import name_of
 from mailnb.store import transactions
 from mailnb.store.factory import connect, stored_version
-from mailnb.store.location import name_of
 from mailnb.store.tables import rows, schema
 from testbed.contents import assert_counts_are_the_ledgers_sum
 from testbed.mail import ALICE, BOB, ham, spam, trained_filter

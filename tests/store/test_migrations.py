@@ -17,6 +17,7 @@ WIDER = replace(
     defaults={"note": "it's ?", "turns": 3},
     indexes=(*schema.LEDGER.indexes, ("owner", "turns")),
 )
+OTHERS = [table for table in schema.TABLES if table is not schema.LEDGER]
 NOTES = schema.Table("notes", {"owner": str, "text": str}, key=("owner",))
 
 
@@ -29,7 +30,7 @@ def older(location, monkeypatch):
 
 
 def test_missing_tables_columns_and_indexes_are_added(older, monkeypatch):
-    monkeypatch.setattr(schema, "TABLES", (WIDER, NOTES))
+    monkeypatch.setattr(schema, "TABLES", (*OTHERS, WIDER, NOTES))
     for _ in range(2):
         with closing(connect(older)) as db:
             assert db.rows("SELECT note, turns, extra FROM ledger") == [("it's ?", 3, None)]

@@ -1,13 +1,11 @@
 """What every command gets from --config and --db. Nothing is read until a command asks."""
 
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import platformdirs
-
 from mailnb.settings import Settings, find_settings_file, load_settings
+from mailnb.settings.location import chosen
 
 if TYPE_CHECKING:
     from mailnb.spamfilter import SpamFilter
@@ -31,12 +29,10 @@ class Context:
 
     @property
     def db(self) -> str:
-        default = platformdirs.user_data_path("mailnb") / "mailnb.db"
-        # The shell leaves the ~ in `--db=~/mail.db`. Path would spoil a URL's slashes.
-        given = os.path.expanduser(self._db or "")  # noqa: PTH111
-        return given or self.settings.db or str(default)
+        return chosen(self._db, lambda: self.settings.db)
 
-    def open_filter(self) -> "SpamFilter":
+    def open_filter(self, *, create: bool = False) -> "SpamFilter":
+        """Only a command that learns, serves or imports may `create` the database."""
         from mailnb.spamfilter import SpamFilter
 
-        return SpamFilter(self.db, self.settings)
+        return SpamFilter(self.db, self.settings, create=create)

@@ -1,7 +1,9 @@
 """How commands report: text or JSON on stdout, progress on stderr."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
 from typing import TypeVar
 
 import click
@@ -19,6 +21,14 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Report as JS
 
 def print_json(report: object) -> None:
     click.echo(json.dumps(report, indent=2))
+
+
+def shown_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).isoformat(" ", "seconds")
+
+
+def json_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().isoformat()
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -39,3 +49,8 @@ def with_progress(items: Iterable[Item], doing: str, total: int | None = None) -
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         yield from bar.track(items, total=total, description=doing)
+
+
+def tracking(doing: str) -> Callable[[Iterable[str]], Iterable[str]]:
+    """A progress bar, for a job in mailnb.admin."""
+    return partial(with_progress, doing=doing)

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
 from mailnb.cli.common.output import print_json, print_table
-from mailnb.errors import MailnbError
 from mailnb.evaluation import summary
 from mailnb.evaluation.report import render
 from mailnb.evaluation.results import Results
 from mailnb.printable import printable
+from mailnb.safe_file import new_file
 
 
 def _check_report(ctx: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
@@ -76,11 +77,6 @@ def _print_mistakes(results: Results) -> None:
 
 
 def _write_privately(path: Path, page: str) -> None:
-    def private(name: str, flags: int) -> int:
-        return os.open(name, flags, 0o600)
-
-    try:
-        with open(path, "w", encoding="utf-8", opener=private) as file:
-            file.write(page)
-    except OSError as error:
-        raise MailnbError(f"Cannot write {path}: {error.strerror}. Check --report.") from error
+    device = path.exists() and not path.is_file()  # such as /dev/stdout
+    with nullcontext(path) if device else new_file(path) as target:
+        target.write_text(page, "utf-8")

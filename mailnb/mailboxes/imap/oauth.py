@@ -22,6 +22,7 @@ from requests_oauthlib import OAuth2Session
 
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
+from mailnb.safe_file import open_private, replace_private
 from mailnb.settings.oauth import OAuthSettings
 
 TIMEOUT_SECONDS = 30
@@ -191,8 +192,7 @@ def _asking(settings: OAuthSettings, login: str) -> Iterator[None]:
 def _locked(path: Path) -> Iterator[None]:
     """Locks a file beside it, since the token file itself is replaced."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with _private_file(path.with_name(f".{path.name}.lock"), os.O_CREAT) as lock:
+        with os.fdopen(open_private(path.with_name(f".{path.name}.lock")), "wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
     except OSError as error:
@@ -200,18 +200,6 @@ def _locked(path: Path) -> Iterator[None]:
             f"Cannot use {path}: {error.strerror}. `token_file` must be in a folder that "
             "belongs to the user who runs mailnb."
         ) from error
-
-
-@contextmanager
-def _private_file(path: Path, flags: int) -> Iterator[int]:
-    descriptor = os.open(path, flags | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
-    try:
-        if os.geteuid() == 0:  # `sudo mailnb login` must not lock the service out
-            folder = path.parent.stat()
-            os.fchown(descriptor, folder.st_uid, folder.st_gid)
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def _read(path: Path) -> bytes:
@@ -243,10 +231,4 @@ def _tokens_in(answer: dict[str, Any], login: str) -> _Tokens:
 
 
 def _save(path: Path, tokens: _Tokens) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    draft.unlink(missing_ok=True)
-    with _private_file(draft, os.O_CREAT | os.O_EXCL) as descriptor:
-        with open(descriptor, "wb", closefd=False) as file:
-            file.write(msgspec.json.encode(tokens))
-        os.fsync(descriptor)
-    draft.replace(path)
+    replace_private(path, msgspec.json.encode(tokens))

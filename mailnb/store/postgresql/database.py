@@ -22,9 +22,9 @@ from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 from xxhash import xxh3_64_intdigest
 
 from mailnb.errors import StoreError
+from mailnb.settings.location import name_of
 from mailnb.store import transactions
 from mailnb.store.database import Row, Value
-from mailnb.store.location import name_of
 from mailnb.store.postgresql import migrations
 from mailnb.store.tables import schema
 
@@ -91,7 +91,7 @@ class _SumLoader(NumericBinaryLoader):
 
 
 class PostgresqlDatabase(transactions.Transactions):
-    def __init__(self, url: str, *, migrate: bool = True) -> None:
+    def __init__(self, url: str, *, create: bool = True, migrate: bool = True) -> None:
         self.name = name_of(url)
         try:
             given = conninfo_to_dict(url)
@@ -106,13 +106,15 @@ class PostgresqlDatabase(transactions.Transactions):
         self._connection: _Connection | None = None
         try:
             if migrate:
-                self._prepare()
+                self._prepare(create)
         except BaseException:
             self.close()
             raise
 
-    def _prepare(self) -> None:
-        if migrations.stored_version(self) < schema.FORMAT_VERSION:
+    def _prepare(self, create: bool) -> None:
+        if not (version := migrations.stored_version(self)) and not create:
+            raise transactions.missing(self.name)
+        if version < schema.FORMAT_VERSION:
             with self._scope(lambda: self._begin(f"SELECT pg_advisory_xact_lock({_EVERYONE})")):
                 migrations.migrate(self)
 

@@ -2,7 +2,7 @@
 
 from mailnb.errors import StoreError
 from mailnb.store.database import Database
-from mailnb.store.tables import schema
+from mailnb.store.tables import rows, schema
 from mailnb.store.transactions import refuse_newer
 
 VERSION_QUERY = "SELECT version FROM mailnb_format"
@@ -41,6 +41,7 @@ def migrate(db: Database) -> None:
         return  # another process came first
     for table in schema.TABLES:
         _complete(db, table)
+    rows.respell_owners(db)
     if not version:
         db.rows("CREATE TABLE mailnb_format AS SELECT 0 AS version")
     db.rows(f"UPDATE mailnb_format SET version = {schema.FORMAT_VERSION}")

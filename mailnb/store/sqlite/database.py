@@ -10,12 +10,12 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from mailnb.errors import StoreError
+from mailnb.settings.location import MEMORY
 from mailnb.store import transactions
 from mailnb.store.database import Row, Value
 from mailnb.store.sqlite import file as sqlite_file
 from mailnb.store.tables import schema
 
-MEMORY = ":memory:"
 # Features and counts are blobs of kilobytes, and each page of one costs a system call.
 PAGE_BYTES = 8192
 MAX_WAL_BYTES = 32 << 20
@@ -26,15 +26,17 @@ _FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
 
 
 class SqliteDatabase(transactions.Transactions):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, create: bool = True) -> None:
         self.name = path
         self._path = None if path == MEMORY else Path(path)
         self._wal_limit = MAX_WAL_BYTES
         version = 0
         try:
             if self._path:
-                sqlite_file.create_private(self._path)
-                version = sqlite_file.stored_version(self._path)
+                if create:
+                    sqlite_file.create_private(self._path)
+                if not (version := sqlite_file.stored_version(self._path)) and not create:
+                    raise transactions.missing(path)
                 self._path = self._path.resolve()
                 self._connection = sqlite_file.open_connection(self._path, "mode=rw", _BUSY_SECONDS)
             else:
@@ -69,12 +71,14 @@ class SqliteDatabase(transactions.Transactions):
 
     def _migrate(self) -> None:
         from mailnb.store.sqlite.migrations import migrate
+        from mailnb.store.tables.rows import respell_owners
 
         with self.transaction():  # whoever comes second finds nothing left to do
             try:
                 migrate(self._connection)
             except sqlite3.Error as error:
                 raise sqlite_file.failure(self.name, error) from error
+            respell_owners(self)
             self.rows(f"PRAGMA application_id = {sqlite_file.APPLICATION_ID}")
             self.rows(f"PRAGMA user_version = {schema.FORMAT_VERSION}")
 

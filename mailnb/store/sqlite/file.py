@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from mailnb.errors import StoreError
+from mailnb.safe_file import open_private
 from mailnb.store import transactions
 
 APPLICATION_ID = int.from_bytes(b"mlnb")
@@ -90,22 +91,9 @@ def checked_version(connection: sqlite3.Connection, name: str) -> int:
 def create_private(path: Path) -> None:
     """Make an empty file, and its folders, for their owner alone. What exists is left alone."""
     try:
-        with _creating:
-            for folder in reversed([each for each in path.parents if not each.exists()]):
-                with suppress(FileExistsError):
-                    folder.mkdir(0o700)
-                    _give_to_folders_owner(folder)
-            with suppress(FileExistsError):
-                os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-                _give_to_folders_owner(path)
+        with _creating, suppress(FileExistsError):
+            os.close(open_private(path, os.O_EXCL))
     except OSError as error:
         raise StoreError(
             f"Cannot create {path}: {error.strerror}. Choose a folder that this user may write in."
         ) from error
-
-
-def _give_to_folders_owner(path: Path) -> None:
-    """Root's `train` must not lock the service out. SQLite does likewise for -wal and -shm."""
-    if os.geteuid() == 0 and (folder := path.parent.stat()).st_uid:
-        with suppress(PermissionError):  # a file system that has no owners
-            os.lchown(path, folder.st_uid, folder.st_gid)

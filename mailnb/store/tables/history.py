@@ -1,9 +1,9 @@
 """The record of each change of label. Write inside the owner's transaction."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
 
-from mailnb.store.database import Database
+from mailnb.store.database import Database, Value
 from mailnb.verdict import Label
 
 
@@ -46,13 +46,41 @@ def drop_details(db: Database, owner: str, before_position: int) -> None:
     )
 
 
-def events(
-    db: Database, owner: str, since: float | None = None, until: float | None = None
-) -> list[Event]:
-    """Oldest first."""
-    sql = f"SELECT {EVENT_COLUMNS} FROM history WHERE owner = ? AND at >= ? AND at < ?"
-    period = (since or 0.0, float("inf") if until is None else until)
-    return list(map(Event._make, db.rows(f"{sql} ORDER BY position", (owner, *period))))
+class Query:
+    """Some of one owner's events. The database narrows them down, so few need be read."""
+
+    def __init__(self, db: Database, owner: str) -> None:
+        self._db = db
+        self._from = "FROM history WHERE owner = ?"
+        self._values: list[Value] = [owner]
+
+    def where(self, condition: str, *values: Value) -> Self:
+        self._from += f" AND {condition}"
+        self._values += values
+        return self
+
+    def matching(self, column: str, test: Callable[[str], bool]) -> Self:
+        """For what SQL cannot say portably. Each distinct value is tested once."""
+        found = self._db.rows(f"SELECT DISTINCT {column} {self._from}", self._values)
+        values = [value for (value,) in found if test(value)]
+        marks = ", ".join("?" * len(values))
+        return self.where(f"{column} IN ({marks})" if values else "1 = 0", *values)
+
+    def extent(self) -> tuple[int, int]:
+        """How many there are, and the position of the last."""
+        sql = f"SELECT COUNT(*), COALESCE(MAX(position), 0) {self._from}"
+        count, last = self._db.rows(sql, self._values)[0]
+        return count, last
+
+    def events(self, latest: int | None = None) -> list[Event]:
+        """Oldest first."""
+        limit = "" if latest is None else f" LIMIT {latest:d}"
+        sql = f"SELECT {EVENT_COLUMNS} {self._from} ORDER BY position DESC{limit}"
+        return list(map(Event._make, reversed(self._db.rows(sql, self._values))))
+
+
+def events(db: Database, owner: str) -> list[Event]:
+    return Query(db, owner).events()
 
 
 def mark_undone(db: Database, owner: str, positions: Iterable[int]) -> None:

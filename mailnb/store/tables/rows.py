@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from mailnb.addresses import plain_address
 from mailnb.store.database import Database, Row, Value
 from mailnb.store.tables.schema import TABLES, Table
 
@@ -63,3 +64,15 @@ def rename(db: Database, old: str, new: str) -> None:
     for table in EXPORTED:
         db.rows(f"UPDATE {table.name} SET owner = ? WHERE owner = ?", (new, old))
     delete(db, [old])
+
+
+def respelled(names: Sequence[str]) -> dict[str, str]:
+    """Format 1 kept a domain in Unicode. Each such name's present spelling, unless it is taken."""
+    found = {plain_address(name): name for name in names if not name.isascii()}
+    return {old: new for new, old in found.items() if new not in names}
+
+
+def respell_owners(db: Database) -> None:
+    """Part of a migration."""
+    for old, new in respelled([name for (name,) in db.rows("SELECT owner FROM models")]).items():
+        rename(db, old, new)

@@ -10,9 +10,9 @@ import pytest
 
 from mailnb import SpamFilter
 from mailnb.errors import StoreError
+from mailnb.settings.location import name_of
 from mailnb.store import transactions
 from mailnb.store.factory import connect
-from mailnb.store.location import name_of
 from mailnb.store.tables import schema
 from testbed.mail import ALICE, BOB, ham, spam, trained_filter
 from testbed.servers.postgresql import PASSWORD, postgresql, postgresql_url  # noqa: F401

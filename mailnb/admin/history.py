@@ -1,0 +1,90 @@
+"""Picks changes of label out of the history."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+
+from mailnb.addresses import plain_domain
+from mailnb.admin.users import names_in_use
+from mailnb.learning.lesson import MAX_NOTE_CHARS
+from mailnb.mail.author import address_in
+from mailnb.spamfilter import SpamFilter
+from mailnb.store.database import Database
+from mailnb.store.tables.history import Event, Query
+
+__all__ = ["Event", "Selection", "latest"]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Every condition that is given must hold. `since` is in the span, and `until` is not."""
+
+    user: str | None = None
+    since: float | None = None
+    until: float | None = None
+    sender: str | None = None
+    folder: str | None = None
+    # Any of these.
+    sources: tuple[str, ...] = ()
+    message_id: str | None = None
+    # With `user`, one event.
+    position: int | None = None
+
+    def users(self, spam_filter: SpamFilter) -> list[str]:
+        if self.user is None:
+            return names_in_use(spam_filter)
+        return [spam_filter.users.resolve(self.user)]
+
+    def query(self, db: Database, user: str) -> Query:
+        query = Query(db, user)
+        bounds = {"at >= ?": self.since, "at < ?": self.until, "position = ?": self.position}
+        for condition, value in bounds.items():
+            if value is not None:
+                query.where(condition, value)
+        if sources := {source.casefold() for source in self.sources}:
+            query.matching("source", lambda source: source.casefold() in sources)
+        if (folder := self.folder) is not None:
+            query.matching("folder", lambda note: _is_note_of(_folder(note), _folder(folder)))
+        if (wanted := self.message_id) is not None:
+            query.matching("message_id", lambda note: _is_note_of(_bare(note), _bare(wanted)))
+        if (sender := self.sender) is not None:
+            query.matching("sender", lambda header: _is_from(header, sender))
+        return query
+
+
+def latest(spam_filter: SpamFilter, selection: Selection, limit: int | None) -> list[Event]:
+    """The latest `limit` events, or all. The newest comes first."""
+    found: list[Event] = []
+    with spam_filter.db.snapshot():
+        for user in selection.users(spam_filter):
+            found += selection.query(spam_filter.db, user).events(limit)
+            if limit is not None:
+                found = _newest_first(found)[:limit]
+    return _newest_first(found)
+
+
+def _newest_first(events: list[Event]) -> list[Event]:
+    return sorted(events, key=attrgetter("at", "position"), reverse=True)
+
+
+def _is_note_of(note: str, wanted: str) -> bool:
+    """Of a long value, the history has only the two ends."""
+    start, cut, end = note.partition("…")
+    if cut and len(wanted) > MAX_NOTE_CHARS // 2:
+        return wanted.startswith(start) and wanted.endswith(end)
+    return note == wanted
+
+
+def _is_from(header: str, wanted: str) -> bool:
+    """`wanted` is an address, or a domain with its subdomains. A display name does not count."""
+    address, wanted = address_in(header), address_in(wanted) or plain_domain(wanted)
+    if "@" in (wanted := wanted.removeprefix("@")):
+        return address == wanted
+    return address.endswith((f"@{wanted}", f".{wanted}"))
+
+
+def _folder(name: str) -> str:
+    return name.removeprefix("./").rstrip("/").casefold()
+
+
+def _bare(message_id: str) -> str:
+    return message_id.strip().strip("<>")

@@ -1,0 +1,47 @@
+"""How much has been learned. The fields are what `mailnb stats --json` prints."""
+
+from typing import NamedTuple
+
+from mailnb.model.summary import Summary
+from mailnb.spamfilter import SpamFilter
+from mailnb.store.tables.schema import FORMAT_VERSION, SITE
+from mailnb.store.tables.usage import usage
+
+
+class SiteStats(NamedTuple):
+    db: str
+    format: int
+    bytes: int
+    users: int
+    spam: int
+    ham: int
+    site_model: bool
+
+
+class UserStats(NamedTuple):
+    user: str
+    db: str
+    scored_by: str | None
+    spam: int
+    ham: int
+    strong: int
+    counted: int
+    expired: int
+    bytes: int
+
+
+def of_site(spam_filter: SpamFilter) -> SiteStats:
+    db = spam_filter.db
+    with db.snapshot():
+        users = [s for owner, s in spam_filter.models.summaries().items() if owner != SITE]
+        labels = sum(summary.spam for summary in users), sum(summary.ham for summary in users)
+        served = spam_filter.can_flag(None)
+        return SiteStats(db.name, FORMAT_VERSION, db.size(), len(users), *labels, served)
+
+
+def of_user(spam_filter: SpamFilter, user: str) -> UserStats:
+    db, user = spam_filter.db, spam_filter.users.resolve(user)
+    with db.snapshot():
+        summary = spam_filter.models.summary(user) or Summary()
+        scored_by = spam_filter.model_for(user)
+        return UserStats(user, db.name, scored_by, summary.spam, summary.ham, *usage(db, user))

@@ -1,0 +1,89 @@
+"""Lists, renames and erases users."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mailnb.errors import MailnbError, StoreError
+from mailnb.printable import printable
+from mailnb.spamfilter import SpamFilter
+from mailnb.store.tables import rows
+from mailnb.store.tables.schema import LEDGER, SITE
+from mailnb.store.tables.usage import changed_at
+from mailnb.users import bare_login
+
+
+class User(NamedTuple):
+    name: str
+    spam: int
+    ham: int
+    changed_at: float
+
+
+def listed(spam_filter: SpamFilter) -> list[User]:
+    """Everyone who has a model, by name."""
+    with spam_filter.db.snapshot():
+        summaries, changed = spam_filter.models.summaries(), changed_at(spam_filter.db)
+    return [User(n, s.spam, s.ham, changed[n]) for n, s in summaries.items() if n != SITE]
+
+
+def names_in_use(spam_filter: SpamFilter) -> list[str]:
+    """A name that the settings now turn into another is out of use, and out of reach."""
+    stored = sorted(changed_at(spam_filter.db).keys() - {SITE})
+    return [name for name in stored if spam_filter.users.resolve(name) == name]
+
+
+def stored_name(spam_filter: SpamFilter, name: str) -> str:
+    """A user who is in the database, even under a name that the settings now turn into another."""
+    for user in (name, spam_filter.users.resolve(name)):
+        if rows.has_rows(spam_filter.db, user):
+            return user
+    raise MailnbError(
+        f"{spam_filter.db.name} has no user {printable(name)}. `mailnb users` lists them."
+    )
+
+
+def own_name(spam_filter: SpamFilter, name: str) -> str:
+    """As `stored_name`, but whoever retires an alias does not mean to cost its reader's labels."""
+    user = stored_name(spam_filter, name)
+    if name != user and name.strip().lower() not in (user, bare_login(user)):
+        raise MailnbError(
+            f"{printable(name)} only stands for {user}. Nothing was changed. If you mean {user}, "
+            "give that name."
+        )
+    return user
+
+
+def rename(spam_filter: SpamFilter, old: str, new: str) -> tuple[str, str]:
+    """Gives the two names as they are stored."""
+    db = spam_filter.db
+    old, new = own_name(spam_filter, old), spam_filter.users.resolve(new)
+    if old == new:
+        raise MailnbError(f"Both names mean {new}. There is nothing to rename.")
+    with db.transaction(old, new):
+        if rows.has_rows(db, new, [LEDGER]):
+            raise MailnbError(
+                f"{new} has labels of its own. To drop them, first run `mailnb users erase`."
+            )
+        rows.rename(db, old, new)
+    spam_filter.update_site_model(force=True)
+    return old, new
+
+
+def erase(spam_filter: SpamFilter, owners: Sequence[str]) -> None:
+    """`owners` are as `own_name` gives them."""
+    db = spam_filter.db
+    with db.transaction(*owners):
+        rows.delete(db, owners)
+    try:
+        scrub(spam_filter)
+    except StoreError as error:
+        raise StoreError(
+            f"Erased {', '.join(owners)} from {db.name}, but traces remain until "
+            f"`mailnb users scrub` succeeds. {error}"
+        ) from error
+
+
+def scrub(spam_filter: SpamFilter) -> None:
+    """Removes what is left of erased users: their share of the site model, and deleted rows."""
+    spam_filter.update_site_model(force=True)
+    spam_filter.db.scrub()

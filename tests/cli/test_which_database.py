@@ -1,0 +1,38 @@
+# ruff: noqa: F811 - fixtures are imported
+import pytest
+from click.testing import CliRunner
+
+from mailnb.cli import cli
+from mailnb.store.factory import stored_version
+from testbed.mail import ALICE, spam
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
+from testbed.shell import Shell
+
+
+def test_only_a_command_that_learns_makes_the_database(location, tmp_path):
+    for command in (
+        ["stats"],
+        ["history"],
+        ["users"],
+        ["users", "erase", "--yes", ALICE],
+        ["score", "--user", ALICE, "-"],
+        ["explain", "--user", ALICE, "-"],
+        ["forget", "--user", ALICE, "-"],
+        ["undo", "--user", ALICE, "--yes"],
+        ["retrain"],
+        ["export"],
+        ["backup", tmp_path / "backup"],
+    ):
+        assert "does not exist or is empty" in Shell(location).refusal(*command, stdin=spam())
+    assert not stored_version(location)
+    assert not list(tmp_path.iterdir())
+    Shell(location).run("train", "--user", ALICE, "--spam", "-", stdin=spam())
+    assert Shell(location).json("stats")["spam"] == 1
+
+
+@pytest.mark.parametrize("db", ["postgresql:/x", "postgres:x", "dbname=mailnb"])
+def test_a_mistyped_url_in_the_settings_is_not_taken_for_a_file(tmp_path, db):
+    (config := tmp_path / "mailnb.toml").write_text(f'db = "{db}"')
+    command = ["--config", str(config), "train", "--user", ALICE, "--spam", "-"]
+    assert "postgresql://USER@HOST" in CliRunner().invoke(cli, command, input=spam()).stderr
+    assert list(tmp_path.iterdir()) == [config]
