@@ -50,9 +50,9 @@ def hooked_up(name, dovecot, *, domains=("example.org",), main="", changes=None)
 
 def _ways_into(dovecot):
     return {
-        "/run/dovecot/lmtp": dovecot.lmtp_socket,
+        "/run/dovecot/mailnb-lmtp": dovecot.lmtp_socket,
         "/run/dovecot/mailnb-userdb": dovecot.dir / "run/mailnb-userdb",
-        ":143": f":{dovecot.imap_port}",
+        ":10143": f":{dovecot.imap_port}",
         "/etc/mailnb/password": dovecot.dir / "mailnb.password",
     }
 
@@ -66,5 +66,5 @@ def stock_dovecot(users=("alice", "bob")):
     dovecot.extra = "auth_username_format = %Lu\nauth_master_user_separator =\n"
     dovecot.extra += shipped("dovecot/2.3/99-mailnb-login.conf", changes)
     if "@" not in users[0]:
-        dovecot.extra += shipped("dovecot/2.3/99-mailnb-system-users.conf", {"60000": 65534})
+        dovecot.extra += shipped("dovecot/2.3/99-mailnb-system-users.conf")
     return dovecot
