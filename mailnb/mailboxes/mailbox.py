@@ -40,8 +40,10 @@ def folder_name(name: bytes) -> str:
     """Servers write modified UTF-7, and programs that copy mailboxes often write UTF-8."""
     if name.isascii():
         with suppress(UnicodeError):
-            return str(imap_utf7.decode(name))
-    return name.decode(errors="replace")
+            # UTF-7 can also spell NUL and half a surrogate pair, which nothing can store.
+            if b"\0" not in (decoded := str(imap_utf7.decode(name))).encode():
+                return decoded
+    return name.decode(errors="backslashreplace")
 
 
 class MailboxError(MailnbError):
@@ -50,6 +52,13 @@ class MailboxError(MailnbError):
 
 class LoginError(MailboxError):
     """The login was refused. Trying again soon would only get this host banned."""
+
+
+class BusyError(MailboxError):
+    """The server is throttling us, or is at a limit. Nothing is wrong with the mail or password."""
+
+    # Seconds, if the server said how long to stay away.
+    retry_after: float = 0
 
 
 class FolderError(MailboxError):

@@ -87,7 +87,7 @@ class ServerSettings(Source, frozen=True, kw_only=True):
     users_file: Path | None = None
     users_command: Command | None = None
     watch: tuple[str, ...] = ()
-    master_separator: str = "*"
+    master_separator: Annotated[str, Meta(min_length=1)] | None = None
 
     def __post_init__(self) -> None:
         self._check()

@@ -5,11 +5,11 @@ Every failure becomes a MailboxError that names its remedy. No secret reaches a 
 
 import imaplib
 import ipaddress
+import re
 import selectors
-import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,13 +19,21 @@ from typing import Any
 from imapclient import IMAPClient
 from imapclient.exceptions import LoginError as Refused
 
-from mailnb.mailboxes.mailbox import MAX_MESSAGE_BYTES, LoginError, MailboxError, Stop
+from mailnb.mailboxes.imap.connection import Connection, TlsConnection, backoff, is_busy
+from mailnb.mailboxes.mailbox import BusyError, LoginError, MailboxError, Stop
 from mailnb.printable import printable
 from mailnb.settings.sync import ImapAddress
 
-# A server that keeps saying "still here" is given this many timeouts to finish one command.
-PATIENCE = 10
 _NEWS = ("EXISTS", "EXPUNGE", "FETCH")
+# RFC 3501 §7.2.2: attributes, a delimiter, and a name that is quoted or bare.
+_LISTED = re.compile(rb'\(([^)]*)\) +(?:(?i:NIL)|"\\?(.)") +(?:"((?:\\.|[^"\\])*)"|(\S+))')
+_ESCAPED = re.compile(rb"\\(.)")
+_STATUS_ITEM = re.compile(rb"([A-Z-]+) \(?([^ ()]+)")
+_STATUS_ITEMS = re.compile(rb"\(((?:[^()]|\([^()]*\))*)\)\s*$")
+
+
+class TruncatedError(imaplib.IMAP4.error):
+    """RFC 9738 §3.1: the server answered for some of the messages only."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,38 +43,8 @@ class Credentials:
     secret: Callable[[bool], str]
     oauth: bool = False
     master: str | None = None
-    master_separator: str = "*"
-
-
-class _Bounded(imaplib.IMAP4):
-    """A socket's timeout alone lets a server talk for ever."""
-
-    _patience = _deadline = 0.0
-
-    def open(self, host: str = "", port: int = 143, timeout: float | None = None) -> None:
-        self._patience = PATIENCE * (timeout or 0)
-        self._deadline = time.monotonic() + self._patience
-        super().open(host, port, timeout)
-        # imaplib writes some commands in two pieces, and the second would wait 40 ms for an ACK.
-        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def send(self, data: Any) -> None:
-        self._deadline = time.monotonic() + self._patience
-        super().send(data)
-
-    def readline(self) -> bytes:
-        if time.monotonic() > self._deadline:
-            raise TimeoutError
-        return super().readline()
-
-    def read(self, size: int) -> bytes:
-        if size > MAX_MESSAGE_BYTES + 1:
-            raise self.abort(f"it sent {size} bytes, more than was asked for")
-        return super().read(size)
-
-
-class _BoundedTls(_Bounded, imaplib.IMAP4_SSL):  # type: ignore[misc]
-    pass
+    # With None, the master names the user as RFC 4616 has it, if the server allows.
+    master_separator: str | None = None
 
 
 class Client(IMAPClient):  # type: ignore[misc]
@@ -78,19 +56,45 @@ class Client(IMAPClient):  # type: ignore[misc]
         self.normalise_times = False
         self.folder_encode = False
         self.keeps_modseq = False
+        # How many messages one command may cover, if the server has a limit (RFC 9738).
+        self.message_limit = 0
         self._imap.debug = 0  # at imapclient's level, the reply to AUTHENTICATE is logged
 
     def _create_IMAP4(self) -> imaplib.IMAP4:
         timeout = self._timeout.connect
         if self.ssl:
-            return _BoundedTls(self.host, self.port, ssl_context=self.ssl_context, timeout=timeout)
-        return _Bounded(self.host, self.port, timeout)
+            return TlsConnection(
+                self.host, self.port, ssl_context=self.ssl_context, timeout=timeout
+            )
+        return Connection(self.host, self.port, timeout)
+
+    def _normalise_folder(self, folder_name: bytes) -> bytes:
+        """imapclient's takes only ASCII, though servers list other names too."""
+        return b'"%s"' % folder_name.replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+
+    def folders(self) -> Iterator[tuple[set[str], bytes | None, bytes]]:
+        """Attributes, delimiter and name. One name such as `[old` stops imapclient's parser."""
+        self._checkok("list", *self._imap._simple_command("LIST", '""', '"*"'))
+        for answer in self._imap.untagged_responses.pop("LIST", []):
+            line, literal = answer if isinstance(answer, tuple) else (answer, None)
+            if found := _LISTED.match(line):
+                name = literal or found[4] or _ESCAPED.sub(rb"\1", found[3])
+                yield set(found[1].decode("latin-1").lower().split()), found[2], name
+
+    def status(self, folder: bytes, items: Sequence[bytes]) -> dict[bytes, bytes]:
+        asked = b"(%s)" % b" ".join(items)
+        answers = self._command_and_check("status", self._normalise_folder(folder), asked)
+        if not (found := _STATUS_ITEMS.search(answers[-1] or b"")):
+            raise self._imap.error("STATUS was not answered")
+        return dict(_STATUS_ITEM.findall(found[1].upper()))
 
     def fetch_unparsed(self, messages: str, items: str, *, by_uid: bool = True) -> list[Any]:
         """imapclient's own `fetch` takes no range, and parses ten times slower than we need."""
         self._imap.untagged_responses.pop("FETCH", None)
         command = ("UID", "FETCH") if by_uid else ("FETCH",)
         status, text = self._imap._simple_command(*command, messages, items)
+        if self._cut_short():
+            raise TruncatedError(f"it gives only {self.message_limit} messages at a time")
         self._checkok("fetch", status, text)
         return list(self._imap.untagged_responses.pop("FETCH", []))
 
@@ -99,9 +103,23 @@ class Client(IMAPClient):  # type: ignore[misc]
         return len(self._imap.untagged_responses.get("EXPUNGE", ()))
 
     def search_header(self, name: str, value: bytes) -> list[int]:
-        self._imap.literal = value  # so that no byte of it is read as part of the command
-        found = self._command_and_check("search", "HEADER", name, uid=True, unpack=True)
-        return [int(uid) for uid in (found or b"").partition(b"(")[0].split()]
+        """On a server with a message limit, as far back as it takes to find one."""
+        within: tuple[str, ...] = ()
+        while True:
+            self._imap.literal = value  # so that no byte of it is read as part of the command
+            found = self._command_and_check("search", *within, "HEADER", name, uid=True)[0]
+            uids = [int(uid) for uid in (found or b"").partition(b"(")[0].split()]
+            older = ("UID", f"1:{lowest[0] - 1}") if (lowest := self._cut_short()[1:]) else None
+            if uids or not older or lowest[0] <= 1 or older == within:
+                return uids
+            within = older
+
+    def _cut_short(self) -> list[int]:
+        """If the last command met the limit: that, and perhaps the lowest UID that it reached."""
+        code = self._imap.untagged_responses.pop("MESSAGELIMIT", [b""])[-1]
+        if numbers := [int(number) for number in (code or b"").split()]:
+            self.message_limit = numbers[0]
+        return numbers
 
     def has_news(self) -> bool:
         """Whether the server told of a change to the selected folder since this was last asked."""
@@ -160,6 +178,8 @@ def log_in(
                 if not credentials.oauth:
                     raise
                 _authenticate(client, address, credentials, credentials.secret(True))
+            limits = (name.partition(b"MESSAGELIMIT=")[2] for name in client.capabilities())
+            client.message_limit = next((int(limit) for limit in limits if limit.isdigit()), 0)
     except BaseException:
         client.hang_up()
         raise
@@ -170,24 +190,28 @@ def _authenticate(
     client: Client, address: ImapAddress, credentials: Credentials, secret: str
 ) -> None:
     login, master = credentials.login, credentials.master
+    # Stalwart ignores RFC 4616's authorisation id, and would open the master's own mailbox.
+    separator = credentials.master_separator or ("%" if b"Stalwart" in client.welcome else None)
     try:
         if credentials.oauth:
             # A refusal comes as a challenge, which must be answered with an empty line.
             answers = iter([f"user={login}\1auth=Bearer {secret}\1\1"])
             client.sasl_login("XOAUTH2", lambda _: next(answers, ""))
-        elif client.has_capability("AUTH=PLAIN"):  # RFC 4616: any characters, and a master user
-            client.plain_login(master or login, secret, login if master else None)
-        else:
-            name = f"{login}{credentials.master_separator}{master}" if master else login
+        elif not client.has_capability("AUTH=PLAIN"):
+            name = f"{login}{separator or '*'}{master}" if master else login
             client.login(client._imap._quote(name), secret)
+        elif master and separator:
+            client.plain_login(f"{login}{separator}{master}", secret)
+        else:  # RFC 4616: any characters, and a master user
+            client.plain_login(master or login, secret, login if master else None)
     except UnicodeError:
         raise LoginError(f"{address.host} takes only ASCII logins and passwords.") from None
     except Refused as error:
         if isinstance(error.__context__, imaplib.IMAP4.abort):
             raise error.__context__ from None
         said = printable(str(error).replace(secret, "…"))
-        if "[UNAVAILABLE]" in said:  # RFC 5530 §3: no fault of the password
-            raise MailboxError(f"{address.host} cannot log anyone in just now: {said}") from None
+        if is_busy(said) or "[UNAVAILABLE]" in said or "[INUSE]" in said:  # RFC 5530 §3
+            raise _busy(address, said) from None
         if credentials.oauth:
             remedy = f"Run: mailnb login {login}"
         elif master:
@@ -218,6 +242,8 @@ def explained(address: ImapAddress, timeout: float) -> Iterator[None]:
             "raise `timeout` in [sync]."
         ) from error
     except (imaplib.IMAP4.abort, ConnectionResetError, BrokenPipeError) as error:
+        if is_busy(str(error)):
+            raise _busy(address, printable(str(error))) from error
         raise MailboxError(
             f"{server} dropped the connection ({printable(str(error))}). If this goes on, check "
             "that it is an IMAP server, and see its log."
@@ -228,10 +254,21 @@ def explained(address: ImapAddress, timeout: float) -> Iterator[None]:
             "is running."
         ) from error
     except (imaplib.IMAP4.error, ValueError, LookupError, TypeError) as error:
+        if is_busy(str(error)):
+            raise _busy(address, printable(str(error))) from error
         raise MailboxError(
             f"{server} gave an answer that cannot be used ({printable(str(error))}). Check that "
             "it is an IMAP server, and see its log."
         ) from error
+
+
+def _busy(address: ImapAddress, said: str) -> BusyError:
+    error = BusyError(
+        f"{address.host} is busy or at a limit ({said}). That is no fault of the password or the "
+        "mail. If it goes on, raise the server's limit, or lower `connections` in [sync]."
+    )
+    error.retry_after = backoff(said)
+    return error
 
 
 @lru_cache(maxsize=32)  # loading the system's authorities costs more than a whole quiet pass

@@ -1,17 +1,20 @@
 """Reads an account over IMAP. Only `move`, `discard`, `refile` and `append` change anything."""
 
 import imaplib
+import random
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from imapclient.datetime_util import parse_to_datetime
 from imapclient.response_parser import parse_fetch_response
 
-from mailnb.mailboxes.imap.client import Client, explained
+from mailnb.mailboxes.imap.client import Client, TruncatedError, explained
+from mailnb.mailboxes.imap.connection import is_busy
 from mailnb.mailboxes.mailbox import (
     HEADER_BYTES,
     MAX_MESSAGE_BYTES,
@@ -21,7 +24,6 @@ from mailnb.mailboxes.mailbox import (
     FolderError,
     Glimpse,
     Listed,
-    MailboxError,
     Scan,
     Stop,
     check_folder_count,
@@ -34,12 +36,16 @@ from mailnb.settings.sync import ImapAddress, SyncSettings
 
 BATCH = 200
 BATCH_BYTES = 8 << 20
-MAX_UNREADABLE = 20
+# How many of a folder's unreadable messages one pass singles out. Each may cost a new login.
+MAX_UNREADABLE = 50
 # IDLE tells of one folder only, so the others are asked about this often.
 WATCH_SECONDS = 3
 
 _FIELDS = "MESSAGE-ID DATE FROM SUBJECT RECEIVED X-SPAM-STATUS X-SPAM-FLAG"
 _COUNTERS = (b"UIDVALIDITY", b"UIDNEXT", b"HIGHESTMODSEQ")
+# How Dovecot says that it hangs up over one message or folder.
+_BROKEN = re.compile(r"FETCH failed|Internal error|\[SERVERBUG\]")
+_GARBLED = (ValueError, LookupError, TypeError)
 _FLAGS = re.compile(rb"(?i)\bFLAGS \(([^)]*)\)")
 _UID = re.compile(rb"(?i)\bUID (\d+)")
 
@@ -54,21 +60,19 @@ class Imap:
         self._client = connect()
         self._selected: tuple[Folder, bool] | None = None
         self._foreign: list[bytes] | None = None
-        self._unreadable = 0
+        self._unreadable: Counter[Folder] = Counter()
 
     def folders(self) -> list[Folder]:
         with self._talking():
             self._unselect()
-            self._unreadable = 0
+            self._unreadable.clear()
             foreign = self._foreign_prefixes()
-            listing = self._client.list_folders()
+            listing = list(self._client.folders())
             check_folder_count(len(listing))
         marked, found = {}, []
-        for flags, delimiter, name in listing:
-            address = name if isinstance(name, bytes) else str(name).encode()
+        for attributes, delimiter, address in listing:
             levels = address.split(delimiter) if delimiter else [address]
             path = tuple(map(folder_name, levels))
-            attributes = {flag.decode("latin-1").lower() for flag in flags}
             for attribute in sorted(attributes & SPECIAL_USE.keys()):
                 marked[path] = SPECIAL_USE[attribute]
             if not attributes & {"\\noselect", "\\nonexistent"}:
@@ -112,7 +116,7 @@ class Imap:
         saved = " SAVEDATE" if self._client.has_capability("SAVEDATE") else ""
         fields = "HEADER" if folder.role is Role.SENT else f"HEADER.FIELDS ({_FIELDS})"
         start = f"BODY.PEEK[{fields}]<0.{HEADER_BYTES}> BODY.PEEK[TEXT]<0.{TEXT_BYTES}>"
-        for batch in _batches(keys):
+        for batch in self._batches(keys):
             asked = f"RFC822.SIZE INTERNALDATE {start}{saved}"
             for key, items in self._fetch(folder, batch, asked).items():
                 header, text = _section(items, b"BODY[HEADER"), _section(items, b"BODY[TEXT")
@@ -124,7 +128,7 @@ class Imap:
                     yield Glimpse(key, header, text, size, received, saved_at)
 
     def fetch(self, folder: Folder, keys: Sequence[int]) -> Iterator[tuple[int, bytes]]:
-        for batch in _batches(keys):
+        for batch in self._batches(keys):
             sized = self._fetch(folder, batch, "RFC822.SIZE")
             sizes = {key: items.get(b"RFC822.SIZE", 0) for key, items in sized.items()}
             for group in _groups(sizes):
@@ -139,7 +143,7 @@ class Imap:
             flags = self._last_flags(self._select(folder), limit)
         listed = [
             Listed(key, _received(items), flags[key], items.get(b"RFC822.SIZE", 0))
-            for batch in _batches(list(flags))
+            for batch in self._batches(list(flags))
             for key, items in self._fetch(folder, batch, "RFC822.SIZE INTERNALDATE").items()
         ]
         return sorted(listed, key=lambda each: each.received)
@@ -164,6 +168,13 @@ class Imap:
                 others = (folder for folder in watched if folder != inbox)
                 if any(self._status(f) != watched[f] for f in others) or self._client.has_news():
                     return
+
+    def folder_id(self, folder: Folder) -> bytes:
+        """What sets it apart from every other (RFC 8474), if the server will say."""
+        item = b"MAILBOXID" if self._client.has_capability("OBJECTID") else b"X-GUID"
+        with suppress(FolderError), self._talking(folder):
+            return self._client.status(folder.address, [item]).get(item, b"")
+        return b""
 
     def next_key(self, folder: Folder) -> int:
         with self._talking(folder):
@@ -199,13 +210,24 @@ class Imap:
         with explained(self._address, self._settings.timeout):
             try:
                 yield
-            except imaplib.IMAP4.error as error:
-                if folder is None or isinstance(error, imaplib.IMAP4.abort):
+            except (imaplib.IMAP4.error, *_GARBLED) as error:
+                if folder is None or not self._survives(error):
                     raise
                 raise FolderError(
                     f"{self._address.host} refused a command in {printable(folder.name)} "
                     f"({printable(str(error))}). If this goes on, see the server's log."
                 ) from error
+
+    def _survives(self, error: Exception) -> bool:
+        """Whether the fault lies with what was asked for, and the account can still be read."""
+        if isinstance(error, OSError) or is_busy(str(error)):
+            return False
+        if isinstance(error, imaplib.IMAP4.abort):
+            if not _BROKEN.search(str(error)):
+                return False
+            self.close()
+            self._client, self._selected = self._connect(), None
+        return True
 
     @contextmanager
     def _changing(self, folder: Folder, cursor: Cursor) -> Iterator[None]:
@@ -223,9 +245,9 @@ class Imap:
 
     def _status(self, folder: Folder) -> Cursor:
         asked = _COUNTERS if self._client.has_capability("CONDSTORE") else _COUNTERS[:2]
-        status = self._client.folder_status(folder.address, (*asked, b"MESSAGES"))
-        validity, next_key, version = (status.get(name, 0) for name in _COUNTERS)
-        return Cursor(validity, next_key, version, status[b"MESSAGES"])
+        status = self._client.status(folder.address, (*asked, b"MESSAGES"))
+        validity, next_key, version = (int(status.get(name, 0)) for name in _COUNTERS)
+        return Cursor(validity, next_key, version, int(status[b"MESSAGES"]))
 
     def _select(self, folder: Folder, *, writable: bool = False) -> Cursor:
         self._selected = None
@@ -252,18 +274,28 @@ class Imap:
         """How many of the folder's messages have this UID or a later one."""
         if not now.count or now.next_key <= key:
             return 0
-        # `n:*` gives the last message even if its UID is below n.
-        lines = self._client.fetch_unparsed(f"{key}:{now.next_key - 1}", "(UID)")
-        uids = {int(uid[1]) for line in lines if (uid := _UID.search(line))}
-        return sum(key <= uid < now.next_key for uid in uids)
+        if not self._client.message_limit:
+            with suppress(TruncatedError):
+                # `n:*` gives the last message even if its UID is below n.
+                lines = self._client.fetch_unparsed(f"{key}:{now.next_key - 1}", "(UID)")
+                uids = {int(uid[1]) for line in lines if (uid := _UID.search(line))}
+                return sum(key <= uid < now.next_key for uid in uids)
+        return sum(uid >= key for uid in self._last_flags(now, now.next_key - key))
 
     def _last_flags(self, now: Cursor, limit: int) -> dict[int, int]:
         if not min(limit, now.count):
             return {}
         # By number, not UID. An expunge announced since SELECT has shifted the numbers down.
-        start = max(1, now.count - limit + 1 - self._client.expunged())
-        lines = self._client.fetch_unparsed(f"{start}:*", "(UID FLAGS)", by_uid=False)
-        return {key: flags for key, flags in _parse_flags(lines) if key < now.next_key}
+        last = now.count - self._client.expunged()
+        start = max(1, last - limit + 1)
+
+        def pages() -> list[str]:
+            size = (self._client.message_limit + 1) // 2  # the last has room for new arrivals
+            firsts = range(start, max(start, last) + 1, size) if size else [start]
+            return [f"{first}:{first + size - 1}" for first in firsts[:-1]] + [f"{firsts[-1]}:*"]
+
+        found = self._flags_of(f"{start}:*", pages, "(UID FLAGS)", by_uid=False)
+        return {key: flags for key, flags in found if key < now.next_key}
 
     def _known_flags(
         self, cursor: Cursor, now: Cursor, known: Mapping[int, int], *, intact: bool
@@ -271,15 +303,33 @@ class Imap:
         if not known or not now.count:
             return {}
         span = f"{min(known)}:{max(known)}"
+
+        def pages() -> list[str]:
+            return [_set(batch) for batch in self._batches(sorted(known))]
+
         if intact and cursor.version and now.version:
             since = f"(UID FLAGS) (CHANGEDSINCE {cursor.version})"
-            changed = dict(_parse_flags(self._client.fetch_unparsed(span, since)))
+            changed = dict(self._flags_of(span, pages, since))
             return {key: changed.get(key, flags) for key, flags in known.items()}
-        current = dict(_parse_flags(self._client.fetch_unparsed(span, "(UID FLAGS)")))
+        current = dict(self._flags_of(span, pages, "(UID FLAGS)"))
         return {key: current[key] for key in known if key in current}
 
+    def _flags_of(
+        self, messages: str, pages: Callable[[], list[str]], items: str, *, by_uid: bool = True
+    ) -> list[tuple[int, int]]:
+        """In `pages` if the server has a message limit: what it left out would pass for deleted."""
+        fetch = partial(self._client.fetch_unparsed, items=items, by_uid=by_uid)
+        if not self._client.message_limit:
+            with suppress(TruncatedError):
+                return _parse_flags(fetch(messages))
+        return _parse_flags([line for page in pages() for line in fetch(page)])
+
+    def _batches(self, keys: Sequence[int]) -> Iterator[Sequence[int]]:
+        size = min(BATCH, self._client.message_limit or BATCH)
+        return (keys[start : start + size] for start in range(0, len(keys), size))
+
     def _fetch(self, folder: Folder, keys: Sequence[int], items: str) -> dict[int, Any]:
-        """One damaged message must not keep the rest from being read."""
+        """No number of damaged messages keeps the rest from being read."""
         with self._talking(folder):
             if self._selected != (folder, False):
                 self._select(folder)
@@ -287,20 +337,16 @@ class Imap:
                 lines = self._client.fetch_unparsed(_set(keys), f"(UID {items})")
                 answers = parse_fetch_response(lines or [None], normalise_times=False)
                 return {key: answers[key] for key in keys if key in answers}
-            except imaplib.IMAP4.error as error:
-                if isinstance(error, imaplib.IMAP4.abort):
-                    if "FETCH failed" not in str(error):  # how Dovecot hangs up on such a message
-                        raise
-                    self.close()
-                    self._client, self._selected = self._connect(), None
-                self._unreadable += 1
-                if self._unreadable > MAX_UNREADABLE:
-                    raise MailboxError(
-                        f"{self._address.host} cannot read many messages in "
-                        f"{printable(folder.name)} ({printable(str(error))}). See its log."
-                    ) from error
-        singly = (self._fetch(folder, [key], items) for key in keys if len(keys) > 1)
-        return {key: found for answer in singly for key, found in answer.items()}
+            except (imaplib.IMAP4.error, *_GARBLED) as error:
+                if "[INUSE]" in str(error) or not self._survives(error):
+                    raise
+        self._unreadable[folder] += 1
+        found: dict[int, Any] = {}
+        # In a new order each time, so that those left over are reached by a later pass.
+        for key in random.sample(keys, len(keys)) if len(keys) > 1 else ():
+            if self._unreadable[folder] <= MAX_UNREADABLE:
+                found |= self._fetch(folder, [key], items)
+        return {key: found[key] for key in keys if key in found}
 
 
 def _parse_flags(lines: Sequence[bytes]) -> list[tuple[int, int]]:
@@ -328,10 +374,6 @@ def _received(items: Mapping[bytes, Any]) -> float:
 
 def _set(keys: Sequence[int]) -> str:
     return ",".join(map(str, keys))
-
-
-def _batches(keys: Sequence[int]) -> Iterator[Sequence[int]]:
-    return (keys[start : start + BATCH] for start in range(0, len(keys), BATCH))
 
 
 def _groups(sizes: Mapping[int, int]) -> Iterator[list[int]]:
