@@ -10,14 +10,15 @@ from typing import Any, get_args
 import click
 
 from mailnb.cli.common.context import Context
+from mailnb.cli.common.globs import TakesGlobs, sorted_mail
 from mailnb.cli.common.output import json_option, with_progress
 from mailnb.cli.common.results import report_option, show, threshold_option
-from mailnb.cli.common.sorted_mail import SortedMail, TakesGlobs
 from mailnb.evaluation.corpus import CorpusError, in_arrival_order, read_index
 from mailnb.evaluation.results import Results
 from mailnb.evaluation.simulate import Feedback, Habits, scratch_filter, simulate
-from mailnb.evaluation.skips import Skips
-from mailnb.mailboxes.files import Mail, Skipped, read_mail
+from mailnb.mailboxes.files import Mail, read_mail
+from mailnb.mailboxes.skips import Skips
+from mailnb.mailboxes.sorting import SortedMail
 from mailnb.verdict import Label
 
 COUNT = click.IntRange(min=0)
@@ -106,17 +107,19 @@ def evaluate(
         if index:
             samples = read_index(index)[:limit]
         else:
-            given = SortedMail(spam, ham, context.settings.sync)
+            given = sorted_mail(context.settings.sync, spam, ham)
             mail = with_progress(_labelled(given, skips), "Reading")
             samples = in_arrival_order(mail, spool, skips)[:limit]
         if not samples:
-            raise CorpusError(" ".join(["There is no mail there. Check the path.", *skips.notes]))
+            raise CorpusError(
+                " ".join(["There is no mail there. Check the path.", *skips.skips_as_sentences()])
+            )
         if len(samples) <= warm_up:
             raise CorpusError(f"There are only {len(samples):,} messages. Lower --warm-up.")
         steps = with_progress(samples, "Replaying", len(samples))
         results = simulate(spam_filter, steps, habits, warm_up=warm_up)
-    notes = [*_notes(results, index or ", ".join(spam + ham), habits), *skips.notes]
-    details = {**asdict(habits), "skipped": skips.counts}
+    notes = [*_notes(results, index or ", ".join(spam + ham), habits), *skips.skips_as_sentences()]
+    details = {**asdict(habits), "skipped": skips.skipped}
     show(results, "mailnb evaluation", notes, details, report=report, as_json=as_json)
 
 
@@ -124,9 +127,7 @@ def _labelled(given: SortedMail, skips: Skips) -> Iterator[tuple[Label, Mail]]:
     sources = [(path, read_mail(path)) for path in given.paths]
     for path, source in sources:
         for mail in skips.sift(source):
-            if isinstance(label := given.label(path, mail), Skipped):
-                skips.add(label.name, label.reason)
-            elif label:
+            if label := given.sort(path, mail, skips).label:
                 yield label, mail
 
 

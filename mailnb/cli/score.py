@@ -26,7 +26,7 @@ def score(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) ->
     Example:
       mailnb score --user alice@example.org offer.eml
     """
-    mail = MailPaths(paths)
+    mail = MailPaths(paths, user)
     with context.open_filter() as spam_filter:
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
         print_warnings(scoring_warnings(spam_filter, user))

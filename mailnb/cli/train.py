@@ -7,14 +7,15 @@ import click
 from mailnb.admin import retrain as retraining
 from mailnb.admin.whose_model import learning_warnings, scoring_warnings
 from mailnb.cli.common.context import Context
+from mailnb.cli.common.globs import TakesGlobs, sorted_mail
 from mailnb.cli.common.mail_paths import MailPaths, paths_argument
 from mailnb.cli.common.output import json_option, print_json, tracking
-from mailnb.cli.common.sorted_mail import SortedMail, TakesGlobs
 from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.whose_model import print_warnings, user_option
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson
-from mailnb.mailboxes.files import Mail, Skipped
+from mailnb.mailboxes.files import Mail
+from mailnb.mailboxes.sorting import SortedMail
 from mailnb.spamfilter import SpamFilter
 
 
@@ -29,8 +30,8 @@ def train(
 ) -> None:
     """Learn from mail that is already sorted.
 
-    A PATH is a message, a folder, a Maildir, an mbox, or - for standard input. Junk, Trash, Sent
-    and Drafts folders inside a --ham PATH, or matched by a --ham glob, are left out.
+    A PATH is a message, a folder, a Maildir, an mbox, or - for standard input. Inside a --ham
+    PATH or glob, folders such as Junk, Trash, Sent and Quarantine are left out.
 
     \b
     Example:
@@ -38,8 +39,8 @@ def train(
     """
     if not spam and not ham:
         raise click.UsageError("Give the mail to learn: --spam PATH, --ham PATH or both.")
-    given = SortedMail(spam, ham, context.settings.sync)
-    mail = MailPaths(given.paths)
+    given = sorted_mail(context.settings.sync, spam, ham)
+    mail = MailPaths(given.paths, user)
     with context.open_filter(create=True) as spam_filter:
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
         for batch in in_batches(_lessons(mail.read(tally, "Learning"), given, tally)):
@@ -67,7 +68,7 @@ def forget(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) -
     Example:
       mailnb forget --user alice@example.org mistake.eml
     """
-    mail = MailPaths(paths)
+    mail = MailPaths(paths, user)
     with context.open_filter() as spam_filter:
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
         warnings = scoring_warnings(spam_filter, user)
@@ -123,9 +124,7 @@ def _lessons(
     """The ham comes first, and keeps its label if it turns up among the spam too."""
     wanted = set()
     for path, message in found:
-        if isinstance(label := given.label(path, message), Skipped):
-            tally.skip(label.reason)
-        elif label:
+        if label := given.sort(path, message, tally).label:
             lesson = Lesson.of(message.raw, label, source="train", folder=path)
             if label == "ham":
                 wanted.add(lesson.identity)

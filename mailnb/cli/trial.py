@@ -10,6 +10,7 @@ import click
 from msgspec.structs import replace
 
 from mailnb.cli.common.context import Context
+from mailnb.cli.common.globs import TakesGlobs, sorted_mail
 from mailnb.cli.common.mailbox_options import given_account, mailbox_options
 from mailnb.cli.common.output import json_option, with_progress
 from mailnb.cli.common.results import report_option, show, threshold_option
@@ -17,9 +18,10 @@ from mailnb.errors import SettingsError
 from mailnb.evaluation.archive import Archive, FileArchive, MailboxArchive
 from mailnb.evaluation.results import Results
 from mailnb.evaluation.simulate import scratch_filter
-from mailnb.evaluation.skips import Skips
 from mailnb.evaluation.trial import MIN_EACH, Split, Trial, split
 from mailnb.mailboxes.accounts import Account, accounts_of
+from mailnb.mailboxes.skips import Skips
+from mailnb.mailboxes.sorting import SortedMail
 from mailnb.settings.sync import SyncSettings
 from mailnb.verdict import LABELS, Label
 
@@ -27,7 +29,7 @@ MAX_LIMIT = 50_000
 FOLDERS_NAMED = 6
 
 
-@click.command()
+@click.command(cls=TakesGlobs)
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--spam", multiple=True, metavar="PATH", help="An mbox or folder that is all spam.")
 @click.option("--ham", multiple=True, metavar="PATH", help="One that is all wanted mail.")
@@ -62,7 +64,7 @@ def trial(
     """See what mailnb would catch and misfile in your own mail.
 
     It learns from your older mail and tests on the newer, taking Junk as spam and ordinary folders
-    as wanted. It changes no mail and stores nothing. PATH is an mbox or a folder of mboxes.
+    as wanted. It changes no mail and stores nothing. PATH is an mbox, a Maildir or a folder.
 
     \b
     Examples:
@@ -70,13 +72,11 @@ def trial(
       mailnb trial --maildir ~/Maildir --report trial.html
       mailnb trial Inbox.mbox Archive.mbox Junk.mbox
     """
-    files: list[tuple[str, Label | None]] = [(path, None) for path in paths]
-    files += [(path, "spam") for path in spam]
-    files += [(path, "ham") for path in ham]
     account = given_account(context.settings, user, **mailbox) or _configured(context, user)
-    if bool(account) == bool(files):
+    if bool(account) == bool(paths or spam or ham):
         raise click.UsageError("Give one of --imap, --maildir or --user, or else files.")
     folders = replace(context.settings.sync, junk=context.settings.sync.junk + junk)
+    files = sorted_mail(folders, spam, ham, paths)
     skips = Skips()
     with _opened(account, files, folders, skips) as archive, scratch_filter(threshold) as scratch:
         parts = split(with_progress(archive.survey(limit), "Looking"), limit)
@@ -84,13 +84,13 @@ def trial(
         run.learn(with_progress(archive.read(parts.older), "Learning", len(parts.older)))
         results = run.test(with_progress(archive.read(parts.newer), "Testing", len(parts.newer)))
     used = {label: _folders(parts, label) for label in LABELS}
-    notes = [*_notes(results, run.learned, used), *skips.notes]
+    notes = [*_notes(results, run.learned, used), *skips.skips_as_sentences()]
     if unread := sum(item.unread for item in parts.older):
         notes.append(
             f"Little of the ham is marked read, so {unread:,} unread messages were learned too. "
             "Sync would wait until they are read."
         )
-    details: dict[str, object] = {"learned": run.learned, "folders": used, "skipped": skips.counts}
+    details: dict[str, object] = {"learned": run.learned, "folders": used, "skipped": skips.skipped}
     show(results, "mailnb trial", notes, details, report=report, as_json=as_json)
 
 
@@ -105,7 +105,7 @@ def _configured(context: Context, user: str | None) -> Account | None:
 @contextmanager
 def _opened(
     account: Account | None,
-    files: list[tuple[str, Label | None]],
+    files: SortedMail,
     settings: SyncSettings,
     skips: Skips,
 ) -> Iterator[Archive]:
@@ -113,7 +113,7 @@ def _opened(
         with closing(account.open(settings)) as mailbox:
             yield MailboxArchive(mailbox, skips)
     else:
-        yield FileArchive(files, settings, skips)
+        yield FileArchive(files, skips)
 
 
 def _folders(parts: Split, label: Label) -> Counter[str]:

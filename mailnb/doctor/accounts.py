@@ -4,12 +4,19 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from mailnb.doctor.findings import Finding, Status
+from mailnb.errors import MailnbError
 from mailnb.feedback.rules import NEARLY_ALL
 from mailnb.feedback.status import AccountStatus, account_status
-from mailnb.mailboxes.accounts import Account
+from mailnb.mailboxes.accounts import Account, server_accounts
+from mailnb.mailboxes.imap.mailbox import Imap
+from mailnb.mailboxes.mailbox import Cursor, Folder, FolderError, Glimpse, Mailbox
 from mailnb.mailboxes.roles import Role
+from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
 
@@ -21,6 +28,9 @@ IN_DOUBT = (
 STALE_SECONDS = 900
 STALE_PASSES = 5
 FOLDERS_NAMED = 8
+FOLDERS_TRIED = 10
+MESSAGES_TRIED = 3
+LOGINS_COMPARED = 3
 
 
 def check_records(spam_filter: SpamFilter, account: Account) -> Iterator[Finding]:
@@ -36,9 +46,10 @@ def check_records(spam_filter: SpamFilter, account: Account) -> Iterator[Finding
 def check_mailbox(settings: Settings, account: Account) -> Iterator[Finding]:
     with closing(account.open(settings.sync)) as mailbox:
         folders = mailbox.folders()
-        for folder in folders:
-            if folder.is_inbox or folder.role is Role.JUNK:
-                mailbox.latest(folder, 1)  # a folder can be listed and yet not be readable
+        read = [folder for folder in folders if folder.role.label]
+        read.sort(key=lambda folder: not (folder.is_inbox or folder.role is Role.JUNK))
+        for folder in read[:FOLDERS_TRIED]:
+            _try_reading(mailbox, folder)
     yield Finding("login", Status.OK, "The mailbox can be read.")
     for role in Role:
         names = [folder.name for folder in folders if folder.role is role]
@@ -53,6 +64,55 @@ def check_mailbox(settings: Settings, account: Account) -> Iterator[Finding]:
             "under [sync]."
         )
         yield Finding("folders", Status.FAILED if account.filter else Status.WARNING, text)
+
+
+def check_master_login(settings: Settings, limit: int) -> Iterator[Finding]:
+    """A server that ignores whom the master asks for opens the same mailbox for everyone."""
+    if not (settings.sync.server and settings.sync.server.imap):
+        return
+    by_user = {account.user: account for account in server_accounts(settings)}
+    compared = list(by_user.values())[: min(limit, LOGINS_COMPARED)]
+    if len(compared) < 2:
+        return
+    try:
+        first, *others = [_inbox_of(settings, account) for account in compared]
+    except MailnbError:
+        return  # the check of each login says why
+    if any(other != first for other in others):
+        return
+    # Two empty inboxes that were made in the same second are alike too.
+    sure = bool(first.id or first.latest)
+    logins = printable(", ".join(account.login for account in compared))
+    text = (
+        f"The master login {'opens' if sure else 'may open'} one and the same mailbox for "
+        f"{logins}, so that all learn from it. Set `master_separator` under [sync.server] to what "
+        'the server puts between the user and the master, such as "%" or "*".'
+    )
+    yield Finding("master login", Status.FAILED if sure else Status.WARNING, text)
+
+
+class _Inbox(NamedTuple):
+    id: bytes
+    cursor: Cursor
+    latest: list[Glimpse]
+
+
+def _inbox_of(settings: Settings, account: Account) -> _Inbox:
+    inbox = Folder("INBOX", Role.ORDINARY, b"INBOX")
+    with closing(account.open(settings.sync)) as mailbox:
+        assert isinstance(mailbox, Imap)
+        scan = mailbox.scan(inbox, None, {}, 1)
+        latest = list(mailbox.glimpse(inbox, list(scan.flags)))
+        return _Inbox(mailbox.folder_id(inbox), replace(scan.cursor, version=0), latest)
+
+
+def _try_reading(mailbox: Mailbox, folder: Folder) -> None:
+    """A folder can be listed, and its mail yet be encrypted or denied to us."""
+    keys = [each.key for each in mailbox.latest(folder, MESSAGES_TRIED)]
+    if keys and not [each for key in keys for each in mailbox.glimpse(folder, [key])]:
+        raise FolderError(
+            f"The latest mail in {printable(folder.name)} cannot be read. See the server's log."
+        )
 
 
 def _sync(status: AccountStatus, interval: float) -> tuple[Status, str]:

@@ -80,6 +80,7 @@ class Checkup:
             text = f"[sync] finds no mailbox{whose}, so moves teach nothing. See docs/feedback.md."
             yield Finding("accounts", Status.WARNING, text)
             return
+        yield from guarded("master login", accounts.check_master_login(self.settings, self.logins))
         records = [(account, self._records(spam_filter, account)) for account in found]
         records.sort(key=lambda each: -worst(each[1]))
         shown = max(self.logins, 1)

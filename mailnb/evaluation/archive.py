@@ -3,31 +3,18 @@
 An archive is surveyed first and read afterwards, so that no message need be kept.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from mailnb.evaluation.corpus import CorpusError
-from mailnb.evaluation.skips import Skips
 from mailnb.mailboxes.files import STDIN, Mail, read_mail
-from mailnb.mailboxes.mailbox import (
-    ANSWERED,
-    DELETED,
-    JUNK_KEYWORD,
-    SEEN,
-    STARRED,
-    Folder,
-    FolderError,
-    Mailbox,
-)
-from mailnb.mailboxes.roles import Role, role_of
-from mailnb.settings.sync import SyncSettings
+from mailnb.mailboxes.mailbox import ANSWERED, SEEN, STARRED, Folder, FolderError, Mailbox
+from mailnb.mailboxes.roles import Role
+from mailnb.mailboxes.skips import Found, Skips
+from mailnb.mailboxes.sorting import SortedMail, label_in
 from mailnb.verdict import Label
-
-_LABEL_OF_ROLE: dict[Role, Label] = {Role.JUNK: "spam", Role.ORDINARY: "ham"}
-_NOT_RECEIVED = {Role.TRASH, Role.SENT, Role.DRAFTS}
 
 
 class Item(NamedTuple):
@@ -39,6 +26,11 @@ class Item(NamedTuple):
     # Ham that was merely left where it is; and of that, what has not even been read.
     passive: bool = False
     unread: bool = False
+
+    def as_found(self, flags: int) -> "Item":
+        """For a message whose label comes from its folder alone."""
+        passive = self.label == "ham" and not flags & (ANSWERED | STARRED)
+        return self._replace(passive=passive, unread=passive and not flags & SEEN)
 
 
 class Archive(Protocol):
@@ -59,67 +51,53 @@ class MailboxArchive:
 
     def survey(self, limit: int) -> Iterator[Item]:
         for number, folder in enumerate(self._folders):
-            if not (label := _LABEL_OF_ROLE.get(folder.role)):
+            if not folder.role.label and folder.role is not Role.DOUBTFUL:
                 continue
-            try:
-                listing = self._mailbox.latest(folder, limit)
-            except FolderError as error:
-                self._skips.add(folder.name, str(error))
-                continue
-            for each in listing:
-                if label == "ham" and each.flags & JUNK_KEYWORD:
-                    self._skips.add(f"a message in {folder.name}", "marked as junk, but not moved")
-                elif not each.flags & DELETED:
-                    passive = label == "ham" and not each.flags & (ANSWERED | STARRED)
-                    unread, key = passive and not each.flags & SEEN, (number, each.key)
-                    yield Item(each.received, label, folder.name, key, passive, unread)
+            name = f"a message in {folder.name}"
+            for each in self._reading(folder, partial(self._mailbox.latest, folder, limit)):
+                if label := label_in(folder.role, each.flags, name, self._skips):
+                    item = Item(each.received, label, folder.name, (number, each.key))
+                    yield item.as_found(each.flags)
 
     def read(self, items: Iterable[Item]) -> Iterator[tuple[Item, bytes]]:
         for number, wanted in _by_place(items).items():
-            for key, raw in self._mailbox.fetch(self._folders[number], sorted(map(int, wanted))):
-                yield wanted[key], raw
+            folder, keys = self._folders[number], sorted(map(int, wanted))
+            for key, raw in self._reading(folder, partial(self._mailbox.fetch, folder, keys)):
+                yield wanted.pop(key), raw
+            if wanted:
+                self._skips.skip("gone or unreadable", f"a message in {folder.name}", len(wanted))
+
+    def _reading(self, folder: Folder, read: Callable[[], Iterable[Found]]) -> Iterator[Found]:
+        try:
+            yield from read()
+        except FolderError as error:
+            self._skips.skip(str(error), folder.name)
 
 
 class FileArchive:
-    """Mboxes and folders of mail. Where a path has no label, its folders' names give one."""
+    """Mboxes, Maildirs and folders of mail."""
 
-    def __init__(
-        self, paths: Sequence[tuple[str, Label | None]], settings: SyncSettings, skips: Skips
-    ) -> None:
-        if any(path == STDIN for path, _ in paths):
+    def __init__(self, given: SortedMail, skips: Skips) -> None:
+        if STDIN in given.paths:
             raise CorpusError("A trial reads its mail more than once. Give a file, not -.")
-        self._paths = paths
-        self._settings = settings
+        self._given = given
         self._skips = skips
 
     def survey(self, limit: int) -> Iterator[Item]:
-        sources = [read_mail(path) for path, _ in self._paths]  # a wrong path fails at once
-        for number, (path, given) in enumerate(self._paths):
-            top = _folder_name(path)
-            # "Junk.mbox" says what it holds. "Mail" or "Shared" is only where the folders are.
-            named = role_of((top,), self._settings) in (Role.JUNK, *_NOT_RECEIVED)
+        sources = [read_mail(path) for path in self._given.paths]  # a wrong path fails at once
+        for number, path in enumerate(self._given.paths):
             for mail in self._skips.sift(sources[number]):
-                folder = (top, *mail.folder) if named or not mail.folder else mail.folder
-                label = given or self._label(mail, folder if named else mail.folder)
-                if label:
-                    shown = "Spam" if mail.gmail_labels and label == "spam" else "/".join(folder)
-                    passive = label == "ham" and not given
-                    yield Item(mail.arrived or 0, label, shown, (number, mail.name), passive)
+                found = self._given.sort(path, mail, self._skips)
+                if found.label:
+                    item = Item(mail.arrived or 0, found.label, found.folder, (number, mail.name))
+                    yield item if found.given else item.as_found(mail.flags)
 
     def read(self, items: Iterable[Item]) -> Iterator[tuple[Item, bytes]]:
         for number, wanted in _by_place(items).items():
-            for mail in read_mail(self._paths[number][0]):
+            files = {*map(str, wanted), *(str(name).rpartition("#")[0] for name in wanted)}
+            for mail in read_mail(self._given.paths[number], only=files):
                 if isinstance(mail, Mail) and mail.name in wanted:
                     yield wanted[mail.name], mail.raw
-
-    def _label(self, mail: Mail, folder: tuple[str, ...]) -> Label | None:
-        if not mail.gmail_labels:
-            # A mail program's profile has its accounts' folders deep down: Local Folders/Bulk.
-            if role_of(folder[-1:], self._settings) is Role.JUNK:
-                return "spam"
-            return _LABEL_OF_ROLE.get(role_of(folder, self._settings))
-        roles = {role_of(name.split("/"), self._settings) for name in mail.gmail_labels}
-        return None if roles & _NOT_RECEIVED else "spam" if Role.JUNK in roles else "ham"
 
 
 def _by_place(items: Iterable[Item]) -> dict[int, dict[int | str, Item]]:
@@ -128,7 +106,3 @@ def _by_place(items: Iterable[Item]) -> dict[int, dict[int | str, Item]]:
         place, key = item.key
         places[place][key] = item
     return places
-
-
-def _folder_name(path: str) -> str:
-    return re.sub(r"(?i)^\.|(\.(mbox|mbx|sbd|gz|bz2|xz))+$", "", Path(path).resolve().name)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from mailnb.errors import MailnbError
-from mailnb.evaluation.skips import Skips
 from mailnb.mail.identity import identity
 from mailnb.mailboxes.files import MAX_MESSAGE_BYTES, Mail
+from mailnb.mailboxes.skips import Skips
 from mailnb.printable import printable
 from mailnb.verdict import LABELS, Label
 
@@ -67,7 +67,7 @@ def in_arrival_order(
             names = " and ".join(printable(name, 1000) for name in (other.name, message.name))
             raise CorpusError(f"One message is both spam and ham: {names}. Remove one of them.")
         else:
-            skips.add(message.name, "a second copy")
+            skips.skip("a second copy", message.name)
     # Ties go by identity, so that undated mail is mixed and not replayed one class at a time.
     return [found[key][1] for key in sorted(found, key=lambda key: (found[key][0], key))]
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from mailnb.evaluation.archive import Item
 from mailnb.evaluation.corpus import CorpusError
 from mailnb.evaluation.results import USER, Results
-from mailnb.evaluation.skips import Skips
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson
+from mailnb.mailboxes.skips import Skips
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import LABELS, Label
 
@@ -39,7 +39,7 @@ def split(items: Iterable[Item], limit: int) -> Split:
         raise CorpusError(
             f"A trial needs {MIN_EACH} messages of each kind, and found {len(latest['spam']):,} "
             f"spam and {len(latest['ham']):,} ham. If spam is kept in a folder with an unusual "
-            "name, give that as --junk NAME."
+            "name, give that as --junk NAME. Every path after --spam or --ham takes that label."
         )
     classes = [sorted(each) for each in latest.values()]
     moment = max(each[-_share_of(each)].arrived for each in classes)
@@ -87,7 +87,7 @@ class Trial:
         for item, raw in mail:
             lesson = Lesson.of(raw, item.label, source="trial")
             if lesson.identity in self._seen:
-                self._skips.add(f"a message in {item.folder}", "a second copy")
+                self._skips.skip("a second copy", f"a message in {item.folder}")
             else:
                 self._seen.add(lesson.identity)
                 yield item, raw, lesson

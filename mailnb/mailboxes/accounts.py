@@ -3,19 +3,21 @@
 import glob
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
+import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from mailnb.errors import SettingsError
-from mailnb.mailboxes import secrets
+from mailnb.mailboxes import links, secrets
 from mailnb.mailboxes.imap.client import Credentials, log_in
 from mailnb.mailboxes.imap.mailbox import Imap
-from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox
+from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox, MailboxError
 from mailnb.mailboxes.maildir import Maildir
 from mailnb.mailboxes.roles import Role
 from mailnb.printable import printable
@@ -43,6 +45,8 @@ class Account:
     maildir: Path | None = None
     watch: bool = False
     filter: bool = False
+    # Why it must not be opened: it would mix one person's mail with another's.
+    refusal: str = ""
 
     @property
     def location(self) -> str:
@@ -62,10 +66,12 @@ class Account:
 
     def open(self, settings: SyncSettings) -> Mailbox:
         """Close it afterwards, as with `contextlib.closing`."""
+        if self.refusal:
+            raise MailboxError(self.refusal)
         source = self.source
         if not source.imap:
             assert self.maildir
-            return Maildir(self.maildir, settings)
+            return Maildir(self.maildir, settings, (self.user, self.login))
         address = parse_imap_url(source.imap)
         credentials = Credentials(self.login, self._secret, oauth=bool(self.oauth))
         if isinstance(source, ServerSettings):
@@ -94,28 +100,36 @@ def all_accounts(settings: Settings) -> list[Account]:
     """This runs `users_command`. An account listed by itself replaces the server's."""
     singles = single_accounts(settings)
     listed = {account.location for account in singles}
-    return singles + [a for a in server_accounts(settings) if a.location not in listed]
+    return _unmixed(singles + [a for a in server_accounts(settings) if a.location not in listed])
 
 
 def single_accounts(settings: Settings) -> list[Account]:
     users = Users(settings)
     accounts = (single_account(own, users) for own in settings.sync.accounts)
-    return list({(account.user, account.key): account for account in accounts}.values())
+    return _unmixed(list({(each.user, each.key): each for each in accounts}.values()))
 
 
 def server_accounts(settings: Settings) -> list[Account]:
     if not (server := settings.sync.server):
         return []
     users = Users(settings)
-    watched = {users.resolve(login) for login in server.watch}
+    # A login is a mailbox, so no part of it is a detail: mary-ann is not mary.
+    owners = Users(msgspec.structs.replace(settings, recipient_delimiter=""))
+    watched = {owners.resolve(login) for login in server.watch}
     accounts: dict[tuple[str, str], Account] = {}
     for login, maildir in sorted(set(_server_logins(server))):
         try:
-            user = users.resolve(login)
+            user = owners.resolve(login)
         except AddressError as error:
             _left_out(f"a login: {error}")
             continue
         account = Account(user, SERVER_KEY, login, server, maildir, user in watched)
+        if (other := users.resolve(user)) != user:
+            refusal = (
+                f"`recipient_delimiter` would make {user} the user {other}. To keep them apart, "
+                f'add the line [users."{user}"] to the settings.'
+            )
+            account = replace(account, refusal=refusal)
         if login.lower() not in (user, bare_login(user)) or (user, SERVER_KEY) in accounts:
             account = replace(account, key=_digest(account))
         accounts[user, account.key] = account
@@ -141,6 +155,28 @@ def find_message(
                 for _, raw in mailbox.fetch(folder, mailbox.find(folder, message_id)[-1:]):
                     return folder, raw
     return None
+
+
+def _unmixed(accounts: list[Account]) -> list[Account]:
+    """Where links lead several users to one Maildir, the plainest way there wins."""
+    ways: dict[int, links.Way] = {}
+    claims = defaultdict(list)
+    for number, account in enumerate(accounts):
+        if account.maildir:
+            with suppress(OSError, MailboxError):  # opening it will say what is wrong
+                way = ways[number] = links.follow(account.maildir, (account.user, account.login))
+                claims[way.real].append((way.remoteness, account.user))
+
+    def checked(account: Account, way: links.Way | None) -> Account:
+        if account.maildir and way and way.links:
+            for place in (way.real, *way.real.parents):
+                for remoteness, user in claims.get(place, ()):
+                    if user != account.user and remoteness <= way.remoteness:
+                        error = links.LinkError(account.maildir, way.real, user)
+                        return replace(account, refusal=str(error))
+        return account
+
+    return [checked(account, ways.get(number)) for number, account in enumerate(accounts)]
 
 
 def _digest(account: Account) -> str:

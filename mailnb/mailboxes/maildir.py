@@ -1,20 +1,16 @@
 """Reads a Maildir, in the Maildir++ or the nested layout. Only `refile` and `append` write.
 
 Its owner may be able to put anything in it, so no link below the root is followed, and only
-plain files are read.
+plain files are read. `links` decides about those that lead to the root.
 """
 
-import bz2
-import gzip
-import lzma
 import os
 import re
 import secrets
 import stat
 import time
-import zlib
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -22,6 +18,7 @@ from pathlib import Path
 from xxhash import xxh3_64_intdigest
 
 from mailnb.mail.headers import first, read_fields
+from mailnb.mailboxes import links
 from mailnb.mailboxes.mailbox import (
     HEADER_BYTES,
     MAX_MESSAGE_BYTES,
@@ -35,8 +32,18 @@ from mailnb.mailboxes.mailbox import (
     Scan,
     Stop,
     check_folder_count,
-    flags_from,
-    folder_name,
+)
+from mailnb.mailboxes.maildir_format import (
+    KEYWORDS_FILE,
+    NO_FOLDERS,
+    PARTS,
+    SERVER_ONLY,
+    SERVER_ONLY_REMEDY,
+    UNREADABLE,
+    flag_letters,
+    flags_in,
+    levels,
+    unpacked,
 )
 from mailnb.mailboxes.roles import FolderPath, roles_of
 from mailnb.printable import printable
@@ -50,16 +57,16 @@ RESTORE_SAMPLE = 3
 
 _UNSURE = -1
 _TOP_NAMES = ("cur", "new", "inbox", ".inbox", ".junk")
-_NO_FOLDERS = (b"cur", b"new", b"tmp", b"lost+found")
-_SYSTEM_FLAGS = {"S": "\\Seen", "R": "\\Answered", "F": "\\Flagged", "T": "\\Deleted"}
+_PARTS = [part.encode() for part in PARTS]
+# A directory on the way need not be readable, where the system can open it without.
+_PASS_THROUGH = getattr(os, "O_PATH", 0)
 _BLANK_LINE = re.compile(rb"(?:\A|\n)\r?\n")
-_KEYWORD = re.compile(r"(?m)^(\d\d?) (\S+)")
 _SIZES = re.compile(rb",[SW]=\d+")
-_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 class Maildir:
-    def __init__(self, root: Path, settings: SyncSettings) -> None:
+    def __init__(self, root: Path, settings: SyncSettings, logins: Collection[str] = ()) -> None:
+        self._logins = logins
         self._root = root
         self._settings = settings
         self._listed: tuple[Folder, dict[int, bytes]] | None = None
@@ -68,12 +75,13 @@ class Maildir:
         self._listed = None
         found: dict[str, tuple[FolderPath, bytes]] = {}
         try:
+            root = links.follow(self._root, self._logins).real
             # Above one Maildir there may be other people's.
-            if not any(entry.name.lower() in _TOP_NAMES for entry in self._root.iterdir()):
+            if not any(entry.name.lower() in _TOP_NAMES for entry in root.iterdir()):
                 raise MailboxError(
                     f"{self._root} is not a Maildir. Give the directory that holds cur and new."
                 )
-            for path, directory in _walk((), os.fsencode(self._root)):
+            for path, directory in _walk((), os.fsencode(root)):
                 name = "/".join(path) or "INBOX"
                 while name in found:  # both layouts at once
                     name += "/"
@@ -107,7 +115,7 @@ class Maildir:
         followed = [key for key in known if key in files]
         followed += [key for key, _ in _latest(folder, files, arrivals, limit)]
         letters = _flag_letters(folder)
-        flags = {key: _flags(files[key], letters) for key in followed}
+        flags = {key: flags_in(files[key], letters) for key in followed}
         settled = max(new_time, cur_time) / 1e9 < started - CLOCK_TICK_SECONDS
         count = len(files) if settled else _UNSURE
         keys = array("q", sorted(files)).tobytes()
@@ -128,7 +136,7 @@ class Maildir:
     def latest(self, folder: Folder, limit: int) -> list[Listed]:
         files, letters = self._list(folder, again=True), _flag_letters(folder)
         return [
-            Listed(key, received, _flags(files[key], letters), size)
+            Listed(key, received, flags_in(files[key], letters), size)
             for key, (received, size) in _latest(folder, files, list(files), limit)
         ]
 
@@ -191,49 +199,54 @@ class Maildir:
     def _read(
         self, folder: Folder, keys: Sequence[int], limit: int
     ) -> Iterator[tuple[int, bytes, os.stat_result]]:
-        denied, asked = [], len(keys)
+        problems, asked = [], len(keys)
         for again in (False, True):  # a change of flags renames the file
             files, renamed = self._list(folder, again=again), []
             for key in filter(files.__contains__, keys):
                 try:
-                    yield key, *_contents(folder, files[key], limit)
+                    data, status = _contents(folder, files[key], limit)
                 except FileNotFoundError:
                     renamed.append(key)
                 except PermissionError as error:
-                    denied.append(error)
-                except _UNREADABLE:
+                    error.filename = folder.address
+                    problems.append(_cannot_read(error))
+                except UNREADABLE:
                     continue
+                else:
+                    if data.startswith(SERVER_ONLY):
+                        problems.append(f"Mail in {_shown(folder)} is {SERVER_ONLY_REMEDY}.")
+                    else:
+                        yield key, data, status
             if not (keys := renamed):
                 break
-        if denied and len(denied) == asked:
-            denied[0].filename = folder.address
-            raise FolderError(_cannot_read(denied[0])) from denied[0]
+        if problems and len(problems) == asked:
+            raise FolderError(problems[0])
 
 
-def _walk(path: tuple[str, ...], directory: bytes) -> Iterator[tuple[tuple[str, ...], bytes]]:
+def _walk(path: FolderPath, directory: bytes) -> Iterator[tuple[FolderPath, bytes]]:
     with os.scandir(directory) as entries:
         below = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-    if b"cur" in below or b"new" in below:
+    if any(part in below for part in _PARTS):
         yield path, directory
     for name in below:
-        if name not in _NO_FOLDERS and len(path) < MAX_DEPTH and not name.startswith(b".."):
-            levels = name[1:].split(b".") if name.startswith(b".") else [name]
-            child = (*path, *map(folder_name, levels)), directory + b"/" + name
-            try:
-                yield from _walk(*child)
-            except FileNotFoundError:
-                continue
-            except PermissionError:
-                yield child  # reading it will say what is wrong
+        if os.fsdecode(name) in NO_FOLDERS or name.startswith(b"..") or len(path) >= MAX_DEPTH:
+            continue
+        child = (*path, *levels(name)), directory + b"/" + name
+        try:
+            yield from _walk(*child)
+        except FileNotFoundError:
+            continue
+        except OSError:
+            yield child  # reading it will say what is wrong
 
 
 def _stamp(folder: Folder) -> tuple[int, int, int]:
     """The folder's inode, and when new and cur last changed."""
     times = []
     try:
-        for part in (b"/new", b"/cur"):
+        for part in _PARTS:
             try:
-                times.append(os.lstat(folder.address + part).st_mtime_ns)
+                times.append(os.lstat(folder.address + b"/" + part).st_mtime_ns)
             except FileNotFoundError:
                 times.append(0)
         return os.stat(folder.address).st_ino, times[0], times[1]  # noqa: PTH116 - a bytes path
@@ -242,10 +255,9 @@ def _stamp(folder: Folder) -> tuple[int, int, int]:
 
 
 def _files(folder: Folder) -> Iterator[tuple[int, bytes]]:
-    # Files go from new to cur, so in this order none is missed.
-    for part in (b"new/", b"cur/"):
+    for part in _PARTS:
         try:
-            with _opened(folder.address + b"/" + part[:-1], os.O_DIRECTORY) as directory:
+            with _directory(folder, part) as directory:
                 names = os.listdir(directory)  # noqa: PTH208 - a descriptor
         except FileNotFoundError:
             continue
@@ -253,7 +265,7 @@ def _files(folder: Folder) -> Iterator[tuple[int, bytes]]:
             raise FolderError(_cannot_read(error)) from error
         for name in map(os.fsencode, names):
             if not name.startswith(b"."):
-                yield xxh3_64_intdigest(name.partition(b":")[0]) >> 1, part + name
+                yield xxh3_64_intdigest(name.partition(b":")[0]) >> 1, part + b"/" + name
 
 
 def _latest(
@@ -286,32 +298,37 @@ def _rewritten(
 
 
 def _flag_letters(folder: Folder) -> dict[int, int]:
-    """Dovecot writes keywords as the letters a to z, and lists them in each folder."""
-    names = dict(_SYSTEM_FLAGS)
-    with suppress(*_UNREADABLE):
-        listing = _contents(folder, b"./dovecot-keywords", HEADER_BYTES)[0].decode("latin-1")
-        names |= {chr(ord("a") + int(n)): keyword for n, keyword in _KEYWORD.findall(listing)}
-    return {ord(letter): flags_from([name]) for letter, name in names.items()}
-
-
-def _flags(file: bytes, letters: Mapping[int, int]) -> int:
-    return sum({letters.get(letter, 0) for letter in file.partition(b":2,")[2].partition(b",")[0]})
+    with suppress(*UNREADABLE):
+        return flag_letters(_contents(folder, f"./{KEYWORDS_FILE}".encode(), HEADER_BYTES)[0])
+    return flag_letters()
 
 
 def _contents(folder: Folder, file: bytes, limit: int) -> tuple[bytes, os.stat_result]:
     part, _, name = file.partition(b"/")
     with ExitStack() as stack:
-        directory = stack.enter_context(_opened(folder.address + b"/" + part, os.O_DIRECTORY))
+        directory = stack.enter_context(_directory(folder, part))
         descriptor = stack.enter_context(_opened(name, os.O_NONBLOCK, directory))
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError("not a plain file")
         stream = stack.enter_context(open(descriptor, "rb", closefd=False))
-        # Dovecot can store mail compressed.
-        for magic, module in ((b"\x1f\x8b", gzip), (b"BZh", bz2), (b"\xfd7zXZ", lzma)):
-            if stream.peek(8).startswith(magic):
-                return stack.enter_context(module.open(stream)).read(limit), status
-        return stream.read(min(limit, status.st_size)), status
+        plain = stack.enter_context(unpacked(stream))
+        return plain.read(min(limit, status.st_size) if plain is stream else limit), status
+
+
+@contextmanager
+def _directory(folder: Folder, part: bytes) -> Iterator[int]:
+    """One step at a time, since any of them may have been swapped for a link since the listing."""
+    with ExitStack() as stack:
+        above = None
+        try:
+            for name in (b"/", *filter(None, folder.address.split(b"/"))):
+                above = stack.enter_context(_opened(name, os.O_DIRECTORY | _PASS_THROUGH, above))
+            directory = stack.enter_context(_opened(part, os.O_DIRECTORY, above))
+        except OSError as error:
+            error.filename = folder.address + b"/" + part
+            raise
+        yield directory
 
 
 @contextmanager
@@ -326,18 +343,22 @@ def _opened(path: bytes, flags: int, directory: int | None = None) -> Iterator[i
 @contextmanager
 def _writing(folder: Folder, part: bytes) -> Iterator[int]:
     try:
-        with _opened(folder.address + b"/" + part, os.O_DIRECTORY) as directory:
+        with _directory(folder, part) as directory:
             yield directory
             os.fsync(directory)
     except OSError as error:
         raise FolderError(
-            f"Cannot change {printable(os.fsdecode(folder.address), 1000)}: {error.strerror}. "
+            f"Cannot change {_shown(folder)}: {error.strerror}. "
             "mailnb's user must be able to write there: under systemd, add ReadWritePaths=."
         ) from error
 
 
 def _new_name() -> bytes:
     return f"{int(time.time())}.R{secrets.token_hex(12)}.mailnb".encode()
+
+
+def _shown(folder: Folder) -> str:
+    return printable(os.fsdecode(folder.address), 1000)
 
 
 def _cannot_read(error: OSError) -> str:

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from mailnb.cli import cli
 from mailnb.evaluation.archive import Item, MailboxArchive
 from mailnb.evaluation.simulate import scratch_filter
-from mailnb.evaluation.skips import Skips
 from mailnb.evaluation.trial import Trial, split
+from mailnb.mailboxes.skips import Skips
 from testbed.mail import ALICE, ham, new_spam, spam
 from testbed.people import ANSWERED, SEEN, MaildirPerson
 from testbed.servers.dovecot import Dovecot

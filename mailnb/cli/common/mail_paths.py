@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import click
 
 from mailnb.cli.common.output import with_progress
-from mailnb.cli.common.tally import Tally
-from mailnb.mailboxes.files import STDIN, Mail, Skipped, read_mail
+from mailnb.mailboxes.files import STDIN, Mail, read_mail
+from mailnb.mailboxes.skips import Skipped, Skips
 from mailnb.printable import printable
 
 paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
@@ -15,14 +15,14 @@ paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH.
 class MailPaths:
     """Checks every path before any is read, and counts what is skipped in the tally."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], user: str | None = None) -> None:
         if paths.count(STDIN) > 1:
             raise click.UsageError("Standard input can be read only once: give - once.")
-        self._sources = {path: read_mail(path) for path in paths}
+        self._sources = {path: read_mail(path, [user] if user else ()) for path in paths}
         self._found = False
         self._fault: Skipped | None = None
 
-    def read(self, tally: Tally, doing: str) -> Iterator[tuple[str, Mail]]:
+    def read(self, tally: Skips, doing: str) -> Iterator[tuple[str, Mail]]:
         """Each message, with the path that led to it."""
         items = ((path, item) for path, source in self._sources.items() for item in source)
         for path, item in with_progress(items, doing) if self._sources else ():
