@@ -9,17 +9,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from mailnb import lists
 from mailnb.features import VIEWS, Features, describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
 from mailnb.learning.learner import Learner
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.learning.site_upkeep import update_site_model
 from mailnb.mail.identity import identity
-from mailnb.mail.mime import Message, parse
+from mailnb.mail.mime import parse
 from mailnb.model.judgement import BASE_SCORE, Judgement, judge
 from mailnb.model.model import Model
 from mailnb.model.tuning import MIN_LABELS, POINTS_PER_SCORE
+from mailnb.rulings.case import Letter, Ruling
+from mailnb.rulings.order import Rulings
 from mailnb.settings import Settings
 from mailnb.store.factory import connect
 from mailnb.store.tables.ledger import Ledger
@@ -54,6 +55,7 @@ class SpamFilter:
         self.users = Users(self.settings)
         self.db = connect(db, create=create)
         self.models = Models(self.db)
+        self.rulings = Rulings(self.db, self.users, self.settings)
 
     def __enter__(self) -> Self:
         return self
@@ -78,21 +80,21 @@ class SpamFilter:
         if envelope_sender is not None:
             path = f"<{envelope_sender}>".encode(errors="replace")
             message.fields.insert(0, ("return-path", path))
-        features = extract(message)
-        return [
-            self._ruling(user, message) or self.score_features(user, features) for user in users
-        ]
+        letter = Letter(raw, message, extract(message), self.settings)
+        return [self._decide(user, letter)[0].verdict for user in users]
 
     def score_features(self, user: str, features: Features) -> Verdict:
         """The model's verdict, whatever the lists say, on a `Lesson`'s features."""
-        return self._judge(user, features).verdict
+        return self._judge(user, features, self.users.policy(user).threshold).verdict
 
     def explain(self, user: str, raw: bytes) -> Explanation:
         message = parse(raw)
-        if ruling := self._ruling(user, message):
-            return Explanation(ruling, ruling.score, dict.fromkeys(VIEWS, 0.0), 0.0, [])
         features = extract(message)
-        judgement = self._judge(user, features)
+        letter = Letter(raw, message, features, self.settings)
+        (verdict, sentence, notes), judgement = self._decide(user, letter)
+        if judgement is None:
+            nothing = dict.fromkeys(VIEWS, 0.0)
+            return Explanation(verdict, verdict.score, nothing, 0.0, [], sentence, notes)
         names = describe(message)
         shares = judgement.own.by_feature() / POINTS_PER_SCORE
         reasons = [
@@ -104,7 +106,7 @@ class SpamFilter:
         by_view = judgement.own.by_view() / POINTS_PER_SCORE
         views = dict(zip(VIEWS, by_view.tolist(), strict=True))
         site = judgement.site_points / POINTS_PER_SCORE
-        return Explanation(judgement.verdict, BASE_SCORE, views, site, reasons)
+        return Explanation(verdict, BASE_SCORE, views, site, reasons, sentence, notes)
 
     def model_for(self, user: str) -> str | None:
         """Whose labels score this user's mail: their own, their bare login's, or nobody's."""
@@ -174,14 +176,23 @@ class SpamFilter:
             yield learner
             if learner.changed:
                 learner.finish()
+                self.rulings.note_lessons(user, learner.taught)
                 self.models.save(user, learner.model)
 
-    def _ruling(self, user: str, message: Message) -> Verdict | None:
-        return lists.ruling(message, self.users.policy(user), self.settings)
+    def _decide(self, user: str, letter: Letter) -> tuple[Ruling, Judgement | None]:
+        """The one way to a verdict. There is no judgement where the model had no say."""
+        judgement = None
 
-    def _judge(self, user: str, features: Features) -> Judgement:
+        def by_model(threshold: float) -> Verdict:
+            nonlocal judgement
+            judgement = self._judge(user, letter.features, threshold)
+            return judgement.verdict
+
+        return self.rulings.decide(user, letter, by_model), judgement
+
+    def _judge(self, user: str, features: Features, threshold: float) -> Judgement:
         owner, own, site = self._models_for(self.users.resolve(user))
-        return judge(features, own, site, self.users.policy(user).threshold, owner)
+        return judge(features, own, site, threshold, owner)
 
     def _models_for(self, user: str) -> tuple[str | None, Model, Model | None]:
         candidates = dict.fromkeys((user, bare_login(user)))

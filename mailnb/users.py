@@ -7,6 +7,7 @@ from mailnb.addresses import plain_domain
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
 from mailnb.settings import Override, Policy, Settings
+from mailnb.settings.root import Scope
 
 MAX_ADDRESS_LENGTH = 512
 
@@ -47,14 +48,14 @@ class Users:
     def policy(self, address: str) -> Policy:
         """Outside `local_domains` the mode is "off": such mail passes untouched."""
         user = self.resolve(address)
-        found = (
-            self._by_user.get(user) or self._by_user.get(bare_login(user)),
-            self._by_domain.get(domain_of(user)),
-            self._site,
-        )
-        levels = tuple(level for level in found if level is not None)
-        threshold = next(level.threshold for level in levels if level.threshold is not None)
-        mode = next(level.mode for level in levels if level.mode is not None)
+        found: dict[Scope, Override | None] = {
+            "user": self._by_user.get(user) or self._by_user.get(bare_login(user)),
+            "domain": self._by_domain.get(domain_of(user)),
+            "site": self._site,
+        }
+        levels = {scope: level for scope, level in found.items() if level is not None}
+        threshold = next(own.threshold for own in levels.values() if own.threshold is not None)
+        mode = next(own.mode for own in levels.values() if own.mode is not None)
         return Policy(threshold, mode if self.is_local(address) else "off", levels)
 
     def is_local(self, address: str) -> bool:

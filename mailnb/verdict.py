@@ -27,7 +27,7 @@ class Verdict:
     unsure: bool = False
     # Whose labels scored it: the user's, a bare login's, or nobody's.
     model: str | None = None
-    # The list entry or test string that decided in place of the model.
+    # What decided in place of the model, or against it: see mailnb.rulings.order.
     rule: str | None = None
 
     @property
@@ -66,3 +66,6 @@ class Explanation:
     site: float
     # Every feature that the user's own model knows, the weightiest first.
     reasons: list[Reason]
+    # Why, for the mailbox's owner; and what was passed over. They may quote the sender.
+    sentence: str = ""
+    notes: tuple[str, ...] = ()

@@ -7,11 +7,9 @@ from hypothesis import strategies as st
 
 from mailnb import SpamFilter
 from mailnb.errors import SettingsError
-from mailnb.lists import GTUBE, ruling
-from mailnb.mail.mime import parse
+from mailnb.lists import GTUBE
 from mailnb.settings import Settings, load_settings
 from mailnb.settings.lists import entry_key
-from mailnb.users import Users
 from testbed.mail import ALICE, BOB, message
 
 FRIEND = "friend@example.com"
@@ -25,9 +23,8 @@ def settings_of(**settings):
 
 
 def rule(raw, user=ALICE, **settings):
-    settings = settings_of(**settings)
-    verdict = ruling(parse(raw), Users(settings).policy(user), settings)
-    return verdict and verdict.rule
+    with SpamFilter(":memory:", settings_of(**settings)) as spam_filter:
+        return spam_filter.score(user, raw).rule
 
 
 def results(text, host="mx.example.org"):
@@ -52,6 +49,18 @@ def mail(*top, sender=FRIEND):
         ["Received: from mx.example.org by store.example.org", RECEIVED, results(DMARC_PASS)],
         # OpenDMARC and OpenDKIM write a field each.
         [results("dmarc=none header.from=example.com"), results(DKIM_PASS), RECEIVED],
+        # As their makers ship them, each puts it just below the Received line.
+        [RECEIVED, results("dmarc=none"), results(DKIM_PASS)],
+        [
+            RECEIVED,
+            results("dmarc=none"),
+            results("spf=pass"),
+            "DKIM-Filter: x",
+            results(DKIM_PASS),
+        ],
+        [RECEIVED, results(DMARC_PASS), results("dkim=none")],
+        [results(DMARC_PASS, "mx.example.org/4Xk71Q2b7"), RECEIVED],
+        [RECEIVED, results("dmarc=none", "mx.example.org/4Xk"), results(DKIM_PASS)],
         [results("none", "scanner.example.org"), RECEIVED, results(DMARC_PASS)],
     ],
 )
@@ -79,6 +88,15 @@ def test_a_trusted_pass_earns_an_allow(top):
         [results("dkim=none"), RECEIVED, results(DMARC_PASS)],
         [RECEIVED, results("dkim=none"), results(DMARC_PASS)],
         [RECEIVED, "Received: from x by out.example.net", results(DMARC_PASS)],
+        [RECEIVED, results("dkim=none"), results(DKIM_PASS)],
+        [RECEIVED, results("spf=none"), results(DKIM_PASS)],
+        [RECEIVED, results("dmarc=none"), results(DMARC_PASS)],
+        [RECEIVED, results("dmarc=none; dkim=none"), results(DKIM_PASS)],
+        [RECEIVED, results("dmarc=none"), results("dkim=none"), results(DKIM_PASS)],
+        [RECEIVED, results("dmarc=none"), "Organization: x", results(DKIM_PASS)],
+        [results("dmarc=none"), RECEIVED, results(DKIM_PASS)],
+        [RECEIVED, results(DKIM_PASS), results("dmarc=fail")],
+        [results(DMARC_PASS, "example.net/mx.example.org")],
         [RECEIVED, results("dkim=none (spoilt"), results(DMARC_PASS)],
         [RECEIVED, results("none", "(checked; twice) mx.example.org"), results(DMARC_PASS)],
         [RECEIVED, results("dkim=none " + "x" * 9000), results(DMARC_PASS)],
@@ -222,10 +240,10 @@ def test_lists_decide_for_an_untrained_user_and_teach_nothing(tmp_path):
 
 def test_a_long_list_is_read_once(monkeypatch):
     settings = settings_of(block=[f"sender{n}@example.net" for n in range(5000)])
-    policy, parsed = Users(settings).policy(ALICE), parse(mail(sender="sender4999@example.net"))
-    assert ruling(parsed, policy, settings).is_spam
-    monkeypatch.delattr("mailnb.lists.entry_key")
-    assert ruling(parsed, policy, settings).is_spam
+    with SpamFilter(":memory:", settings) as spam_filter:
+        assert spam_filter.score(ALICE, mail(sender="sender4999@example.net")).is_spam
+        monkeypatch.delattr("mailnb.lists.entry_key")
+        assert spam_filter.score(ALICE, mail(sender="sender0@example.net")).is_spam
 
 
 @pytest.mark.parametrize(

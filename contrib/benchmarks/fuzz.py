@@ -21,16 +21,14 @@ import atheris
 import msgspec
 
 with atheris.instrument_imports(include=["mailnb", "aiosmtpd"]):
-    from mailnb import lists
+    from mailnb import SpamFilter
     from mailnb.delivery import log, milter, spamd
     from mailnb.delivery.nexthop.smtp_client import Reply
     from mailnb.delivery.proxy.front_end import LmtpProxy, Proxy, Route, SmtpProxy
     from mailnb.delivery.service import Service
     from mailnb.delivery.wire.milter import packet
-    from mailnb.mail.mime import parse
     from mailnb.server.listeners import streams
     from mailnb.settings import Settings
-    from mailnb.users import Users
     from mailnb.verdict import Verdict
 
 SETTINGS = msgspec.convert(
@@ -168,9 +166,11 @@ def fuzz_smtp(data):
     assert re.fullmatch(rb"([2-5]\d\d[ -][ -~]*\r\n)+", said), said
 
 
+LISTING = SpamFilter(":memory:", SETTINGS)
+
+
 def fuzz_lists(data):
-    verdict = lists.ruling(parse(data), Users(SETTINGS).policy("alice"), SETTINGS)
-    if verdict and not verdict.is_spam:
+    if (LISTING.score("alice", data).rule or "").startswith("allow"):
         assert b"pass" in data.lower().replace(b"\r", b""), "allowed without a pass"
 
 

@@ -93,6 +93,8 @@ class _Explained:
             click.echo(f"It carries X-Spam-Status: {printable(self.on_arrival)}")
         if self.label:
             click.echo(f"It has been learned as {self.label}, and today's score reflects that.")
+        for line in filter(None, (explanation.sentence, *explanation.notes)):
+            click.echo(printable(line, 1000))
         if verdict.rule:
             click.echo(f"Decided by {printable(verdict.rule)}, not by the model.\n")
             return

@@ -29,6 +29,8 @@ class Learner:
         self.model = model
         self.ledger = Ledger(db, user)
         self.changed = False
+        # The lessons that changed the ledger.
+        self.taught: list[Lesson] = []
         self._db = db
         self._first_position = model.summary.position
 
@@ -51,6 +53,7 @@ class Learner:
             sender=lesson.sender_hash,
         )
         self._relabel(old, new, self.ledger.features(old.identity) if old.size else lesson.features)
+        self.taught.append(lesson)
         if old.label == lesson.label:
             return Outcome.KNOWN
         return Outcome.RELABELLED if old.label else Outcome.NEW

@@ -9,6 +9,7 @@ from mailnb.features import Features, extract
 from mailnb.mail.author import address_in
 from mailnb.mail.identity import identity
 from mailnb.mail.mime import parse
+from mailnb.mail.upstream import opinion_in
 from mailnb.verdict import LABELS, Label
 
 MAX_NOTE_CHARS = 120
@@ -38,12 +39,12 @@ class Lesson:
     message_id: str = ""
     # Weak ham that was merely left in the inbox, as overlooked spam is too.
     passive: bool = False
+    # A filter ahead flagged it, or nearly did. That is no feature.
+    suspected: bool = False
 
     @property
     def sender_hash(self) -> int:
-        """0 where From has no address."""
-        address = address_in(self.sender)
-        return xxh32_intdigest(address.encode()) if address else 0
+        return sender_hash(address_in(self.sender))
 
     def as_kept(self) -> "Lesson":
         return replace(self, label="ham", strong=False, passive=True)
@@ -58,7 +59,13 @@ class Lesson:
         headers = (message.header(name) for name in ("from", "subject", "message-id"))
         folder, sender, subject, message_id = map(_storable, (folder, *headers))
         notes = (source, folder, sender, subject, message_id)
-        return cls(identity(raw), extract(message), label, strong, *notes)
+        suspected = (opinion := opinion_in(raw)) is not None and opinion.suspects
+        return cls(identity(raw), extract(message), label, strong, *notes, suspected=suspected)
+
+
+def sender_hash(address: str) -> int:
+    """0 where From has no address."""
+    return xxh32_intdigest(address.encode(errors="replace")) if address else 0
 
 
 def _storable(text: str) -> str:

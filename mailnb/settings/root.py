@@ -13,6 +13,8 @@ from mailnb.settings.web import WebSettings
 from mailnb.verdict import DEFAULT_THRESHOLD
 
 Mode = Literal["flag", "tag", "off"]
+Upstream = Literal["rspamd", "spamassassin"]
+Scope = Literal["user", "domain", "site"]
 Threshold = Annotated[float, Meta(gt=0, le=100)]
 
 
@@ -32,7 +34,7 @@ class Policy:
     threshold: float
     mode: Mode
     # The user's, the domain's and the site's own settings, the most particular first.
-    levels: tuple[Override, ...]
+    levels: dict[Scope, Override]
 
 
 class Settings(Section, frozen=True):
@@ -41,6 +43,7 @@ class Settings(Section, frozen=True):
     mode: Mode = "flag"
     shadow: bool = False
     site_model: bool = True
+    upstream: Upstream | None = None
     default_domain: str | None = None
     local_domains: tuple[str, ...] = ()
     recipient_delimiter: str = "+"

@@ -1,6 +1,6 @@
 """What the rest of the store asks of a database. Every failure is a StoreError."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -49,3 +49,8 @@ class Database(Protocol):
         """Clear deleted rows out of the files. Slow; call it outside any transaction."""
 
     def close(self) -> None: ...
+
+
+def marks(values: Sized) -> str:
+    """For `IN (…)`."""
+    return ", ".join("?" * len(values))

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from mailnb.model.counts import Counts, compacted
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
-from mailnb.store.database import Database
+from mailnb.store.database import Database, marks
 
 CACHE_BYTES = 48 << 20
 
@@ -34,9 +34,9 @@ class Models:
         digests = list(held) or [0]
         rows = self._db.rows(
             "SELECT m.owner, s.level, m.summary, s.digest, "
-            f"CASE WHEN s.digest IN ({_marks(digests)}) THEN NULL ELSE s.data END "
+            f"CASE WHEN s.digest IN ({marks(digests)}) THEN NULL ELSE s.data END "
             "FROM models m LEFT JOIN segments s ON s.owner = m.owner "
-            f"WHERE m.owner IN ({_marks(owners)})",
+            f"WHERE m.owner IN ({marks(owners)})",
             (*digests, *owners),
         )
         models: dict[str, Model] = {}
@@ -108,7 +108,3 @@ class Models:
 
 def _size(segments: dict[int, Counts]) -> int:
     return sum(8 * len(segment) + _ENTRY_BYTES for segment in segments.values())
-
-
-def _marks(values: tuple[str, ...] | list[int]) -> str:
-    return ", ".join("?" * len(values))

@@ -159,4 +159,46 @@ NOTICES = Table(
     key=("owner", "identity"),
 )
 
-TABLES = (MODELS, SEGMENTS, LEDGER, FEATURES, HISTORY, *FOLDER_TABLES, WEB_SECRETS, NOTICES)
+# `sender` is an address or a domain, and `kind` is "allow" or "block". The site has a list too.
+LIST_ENTRIES = Table(
+    "list_entries",
+    {"owner": str, "sender": str, "kind": str, "verify": int},
+    key=("owner", "sender"),
+)
+
+# NULL leaves a choice to the settings.
+PREFERENCES = Table(
+    "preferences", {"owner": str, "threshold": float, "digest": str}, key=("owner",)
+)
+
+# What Sent says, as hashes: whom the user wrote to and as whom, and which message went to whom.
+CORRESPONDENCE = Table(
+    "correspondence", {"owner": str, "fact": int, "at": float}, key=("owner", "fact")
+)
+
+# The message of each sender that the user last rescued. It stands while the ledger agrees.
+RESCUES = Table(
+    "rescues", {"owner": str, "sender": int, "identity": bytes}, key=("owner", "sender")
+)
+
+# Each user's latest labels, with what tells near copies. One stands while the ledger agrees.
+SKETCHES = Table(
+    "sketches",
+    {"owner": str, "identity": bytes, "label": str, "at": float, "sketch": bytes},
+    key=("owner", "identity"),
+    indexes=(("label", "at"),),
+)
+
+RULING_TABLES = (LIST_ENTRIES, PREFERENCES, CORRESPONDENCE, RESCUES, SKETCHES)
+
+TABLES = (
+    MODELS,
+    SEGMENTS,
+    LEDGER,
+    FEATURES,
+    HISTORY,
+    *FOLDER_TABLES,
+    *RULING_TABLES,
+    WEB_SECRETS,
+    NOTICES,
+)

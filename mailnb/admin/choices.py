@@ -1,0 +1,131 @@
+"""Allow and block lists and preferences, as people set them for themselves.
+
+`user` is an address or a login; None is the site. A change counts from the next message on.
+"""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from mailnb import lists
+from mailnb.errors import MailnbError
+from mailnb.lists import Entry, Kind
+from mailnb.rulings.listed import stored_entry
+from mailnb.settings import Override
+from mailnb.settings.lists import entry_key
+from mailnb.settings.root import Scope
+from mailnb.settings.web import Digest
+from mailnb.spamfilter import SpamFilter
+from mailnb.store.tables import choices
+from mailnb.store.tables.choices import ListRow, Preferences
+from mailnb.store.tables.schema import SITE
+from mailnb.users import bare_login
+
+__all__ = ["Digest", "Entry", "Kind", "Preferences"]
+
+MAX_USER_ENTRIES = 5_000
+MAX_SITE_ENTRIES = 100_000
+DIGESTS: tuple[Digest, ...] = get_args(Digest)
+
+
+class ChoiceError(MailnbError):
+    """Nothing was changed. The message suits whoever typed the choice."""
+
+
+def entries(spam_filter: SpamFilter, user: str | None) -> list[Entry]:
+    """All that apply: the user's own, the domain's and the site's, stored or in the settings."""
+    settings = spam_filter.settings
+    levels: dict[Scope, Override] = {"site": Override(allow=settings.allow, block=settings.block)}
+    if user is not None:
+        levels = spam_filter.users.policy(user).levels
+    owners = (*_owners(spam_filter, user), SITE)
+    rows = [row for o in dict.fromkeys(owners) for row in choices.list_rows(spam_filter.db, o)]
+    found = [*map(stored_entry, rows)]
+    found += [entry for scope, level in levels.items() for entry in lists.configured(scope, level)]
+    return sorted(set(found), key=lambda entry: (lists.SCOPES.index(entry.scope), entry))
+
+
+def add_entries(
+    spam_filter: SpamFilter,
+    user: str | None,
+    kind: Kind,
+    senders: Iterable[str],
+    *,
+    verify: bool = True,
+) -> list[str]:
+    """Each replaces the same owner's entry for that sender. Gives them as they are stored.
+
+    With `verify`, an allow entry counts only where the settings have `trusted_authserv_ids`.
+    """
+    db, owner, keys = spam_filter.db, _owners(spam_filter, user)[0], _keys(senders)
+    most = MAX_SITE_ENTRIES if user is None else MAX_USER_ENTRIES
+    with db.transaction(owner):
+        if len({row.sender for row in choices.list_rows(db, owner)}.union(keys)) > most:
+            raise ChoiceError(f"These lists hold at most {most:,} entries. Remove some first.")
+        needs_proof = int(verify and kind == "allow")
+        choices.put_list_rows(db, [ListRow(owner, key, kind, needs_proof) for key in keys])
+    return keys
+
+
+def remove_entries(
+    spam_filter: SpamFilter, user: str | None, kind: Kind, senders: Iterable[str]
+) -> list[str]:
+    """All of them, or none. Gives them as they were stored."""
+    db, owners, keys = spam_filter.db, _owners(spam_filter, user), _keys(senders)
+    with db.transaction(*owners):
+        rows = [row for owner in owners for row in choices.list_rows(db, owner) if row.kind == kind]
+        if missing := sorted(set(keys) - {row.sender for row in rows}):
+            raise ChoiceError(
+                f"{missing[0]} is not on the stored {kind} list of {owners[0] or 'the site'}. "
+                "Nothing was changed. An entry in the settings file is removed there."
+            )
+        for owner in owners:
+            listed = {row.sender for row in rows if row.owner == owner}
+            choices.drop_list_rows(db, owner, listed.intersection(keys))
+    return keys
+
+
+def preferences(spam_filter: SpamFilter, user: str) -> Preferences:
+    """What the user has chosen. `users.policy(user).threshold` is the default threshold."""
+    found = [choices.preferences(spam_filter.db, owner) for owner in _owners(spam_filter, user)]
+    own, login = found[0], found[-1]
+    return Preferences(own.threshold or login.threshold, own.digest or login.digest)
+
+
+def digest_choices(spam_filter: SpamFilter) -> dict[str, Digest]:
+    """Of everyone who has made one."""
+    return choices.digests(spam_filter.db)
+
+
+def set_threshold(spam_filter: SpamFilter, user: str, threshold: float | None) -> None:
+    """None goes back to the settings' value."""
+    if threshold is not None and not 0 < threshold <= 100:
+        raise ChoiceError("A threshold is above 0, and at most 100. A lower one flags more mail.")
+    owner = spam_filter.users.resolve(user)
+    with spam_filter.db.transaction(owner):
+        old = choices.preferences(spam_filter.db, owner)
+        chosen = None if threshold is None else float(threshold)
+        choices.put_preferences(spam_filter.db, owner, old._replace(threshold=chosen))
+
+
+def set_digest(spam_filter: SpamFilter, user: str, digest: Digest | None) -> None:
+    """None goes back to the settings' value."""
+    if digest is not None and digest not in DIGESTS:
+        raise ChoiceError(f"The digest is one of: {', '.join(DIGESTS)}.")
+    owner = spam_filter.users.resolve(user)
+    with spam_filter.db.transaction(owner):
+        old = choices.preferences(spam_filter.db, owner)
+        choices.put_preferences(spam_filter.db, owner, old._replace(digest=digest))
+
+
+def _owners(spam_filter: SpamFilter, user: str | None) -> tuple[str, ...]:
+    if user is None:
+        return (SITE,)
+    user = spam_filter.users.resolve(user)
+    return tuple(dict.fromkeys((user, bare_login(user))))
+
+
+def _keys(senders: Iterable[str]) -> list[str]:
+    try:
+        return list(dict.fromkeys(map(entry_key, senders)))
+    except ValueError as error:
+        raise ChoiceError(f"{error}. Nothing was changed.") from None

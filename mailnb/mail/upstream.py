@@ -1,0 +1,58 @@
+"""What rspamd or SpamAssassin wrote in a message's header. Never raises.
+
+Their fields cannot be told from a sender's, so the worst that any of them says counts. A sender
+can thus only harm their own message.
+"""
+
+import re
+from typing import NamedTuple
+
+# Where each flags mail, unless its header says otherwise.
+_USUAL_REQUIRED = {"spamassassin": 5.0, "rspamd": 6.0}
+# Scores are taken from this many fields. Mail with more is as bad as mail gets.
+MAX_FIELDS = 50
+MAX_SHARE = 10.0
+# Wanted mail often scores up to this share of the filter's limit.
+HARMLESS_SHARE = 0.5
+
+_HEADER_END = re.compile(rb"\n\r?\n")
+_FIELD = re.compile(
+    rb"(?i)\nx-(?:original-)?(spam(?:-flag|-status|-score|d-result)?|rspamd-(?:score|action))"
+    rb":[ \t\r\n]{0,9}([^\n]{0,200})"
+)
+# A stored message has mailnb's own fields too.
+_OURS = re.compile(rb"\nX-Spam: \w+\r?\n(?:X-Spam-\w+: .*\n){0,3}?X-Spam-Status: .*by=mailnb.*")
+_YES = re.compile(rb"(?i)yes|(?:\w+: )?true|add header|rewrite subject|reject")
+_SCORE = re.compile(rb"(?i)(?:^|\[|score=|hits=)(-?\d{1,9}(?:\.\d{1,9})?)")
+_REQUIRED = re.compile(rb"(?i)required=(\d{1,9}(?:\.\d{1,9})?)")
+
+
+class Opinion(NamedTuple):
+    flagged: bool
+    # Its score as a multiple of the score from which it flags. 0 where it gave none.
+    share: float
+
+    @property
+    def suspects(self) -> bool:
+        return self.flagged or self.share > HARMLESS_SHARE
+
+
+def opinion_in(raw: bytes, filter_name: str = "spamassassin") -> Opinion | None:
+    """None where no filter left a field. Reads the bytes, since parsing stops at 5,000 fields."""
+    end = found.start() if (found := _HEADER_END.search(raw)) else len(raw)
+    header = b"" if raw.startswith((b"\n", b"\r\n")) else _OURS.sub(b"", b"\n" + raw[:end], 1)
+    values = []
+    for field in _FIELD.finditer(header):
+        values.append(field[2])
+        if len(values) > MAX_FIELDS:
+            return Opinion(True, MAX_SHARE)
+    if not values:
+        return None
+    # A bare score is measured against the limit that a field beside it states.
+    stated = [float(found[1]) for value in values if (found := _REQUIRED.search(value))]
+    required = min(filter(None, stated), default=_USUAL_REQUIRED[filter_name])
+    if filter_name == "rspamd":  # it states where it rejects, and a sender could state anything
+        required = min(required, _USUAL_REQUIRED[filter_name])
+    scores = [float(found[1]) for value in values if (found := _SCORE.search(value))]
+    share = min(max([0.0, *scores]) / required, MAX_SHARE)
+    return Opinion(any(map(_YES.match, values)), share)

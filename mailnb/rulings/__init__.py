@@ -1,0 +1,1 @@
+"""What decides beside the model. order.py says which prevails."""

@@ -1,0 +1,62 @@
+"""Reads a bounce: which message it returns, and for whom. Never raises.
+
+Any of this can be forged. correspondents.py holds it against what the user really sent.
+"""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+from mailnb.mail.headers import Fields, first, read_fields
+from mailnb.mail.mime import Message
+from mailnb.rulings.route import began_here, came_from_outside
+from mailnb.rulings.sent import addresses_in, message_ids_in
+
+MAX_MESSAGE_IDS = 4
+MAX_ADDRESSES = 50
+PART_BYTES = 32 << 10
+MAX_PARTS = 12
+
+_DAEMON = re.compile(rb"(?i)\b(?:mailer-daemon|postmaster|double-bounce)\b")
+_QUOTED_ID = re.compile(rb"(?i)message-id:\s{0,20}(<[^<>\s]{1,500}>)")
+_NAMING_FIELDS = ("to", "cc", "x-failed-recipients")
+_REPORT_KINDS = ("multipart/", "text/", "message/", "image/")
+
+
+class Bounce(NamedTuple):
+    message_ids: list[bytes]
+    addresses: list[str]
+    # The user's own server returns a message that it took from one of its own users.
+    local: bool
+
+
+def read_bounce(message: Message, delimiters: str) -> Bounce | None:
+    """None unless it has a bounce's sender, and no file but in the message that it returns."""
+    sender = first(message.fields, "return-path").strip()
+    if sender != b"<>" and not _DAEMON.search(sender or first(message.fields, "from")):
+        return None
+    parts = message.parts[:MAX_PARTS]
+    for part in message.parts:
+        if part.kind == "message/rfc822":
+            break
+        if not part.kind.startswith(_REPORT_KINDS):
+            return None
+    texts = [p.content(PART_BYTES) for p in parts if p.kind.startswith(("text/", "message/"))]
+    returned = _returned_header(message)
+    quoted = [first(returned, "message-id"), *_QUOTED_ID.findall(b"\n".join(texts))]
+    quoted += [first(message.fields, name) for name in ("in-reply-to", "references")]
+    ids = dict.fromkeys(each for value in quoted for each in message_ids_in(value)[-1:])
+    named = [value for name, value in (*returned, *message.fields) if name in _NAMING_FIELDS]
+    text = b" ".join([*named, *texts])[: MAX_PARTS * PART_BYTES].decode(errors="replace")
+    local = bool(returned) and began_here(message.fields) and not came_from_outside(returned)
+    addresses = addresses_in(text, delimiters)
+    return Bounce(list(ids)[:MAX_MESSAGE_IDS], addresses[:MAX_ADDRESSES], local)
+
+
+def _returned_header(message: Message) -> Fields:
+    for part, following in pairwise([*message.parts, None]):
+        if part and part.kind == "message/rfc822" and following:
+            return following.fields
+        if part and part.kind.endswith("-headers"):  # RFC 6522 §4, RFC 6533 §6.3
+            return read_fields(part.content(PART_BYTES))
+    return []

@@ -1,0 +1,85 @@
+"""What the rulings know of a message and its recipient. Nothing is worked out until one asks."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from mailnb.features import Features
+from mailnb.learning.lesson import sender_hash
+from mailnb.lists import holds_gtube, keys_for
+from mailnb.mail.author import Author, read_author
+from mailnb.mail.mime import Message
+from mailnb.mail.upstream import Opinion, opinion_in
+from mailnb.rulings.proof import Proof, proof_of
+from mailnb.rulings.sketch import sketch_of
+from mailnb.settings import Settings
+from mailnb.store.database import Database
+from mailnb.store.tables import ties
+from mailnb.users import Users, bare_login
+from mailnb.verdict import Verdict
+
+
+class Ruling(NamedTuple):
+    """`sentence` and `notes` may quote a sender's address: escape them."""
+
+    verdict: Verdict
+    # Why, for the mailbox's owner. Empty where the model decided.
+    sentence: str = ""
+    # What was passed over, and why.
+    notes: tuple[str, ...] = ()
+
+    def noting(self, note: str) -> "Ruling":
+        return self._replace(notes=(*self.notes, note))
+
+    def overruled(self, verdict: Verdict, sentence: str) -> "Ruling":
+        return Ruling(verdict, sentence, self.notes)
+
+
+class Letter:
+    """One message, for all of its recipients."""
+
+    def __init__(
+        self, raw: bytes, message: Message, features: Features, settings: Settings
+    ) -> None:
+        self.raw = raw
+        self.message = message
+        self.features = features
+        self.settings = settings
+        self.author: Author = read_author(message.fields)
+        self.list_keys = keys_for(self.author.addresses, settings.recipient_delimiter)
+        self.is_test = holds_gtube(message)
+
+    @cached_property
+    def proof(self) -> Proof:
+        return proof_of(self.author, self.message.fields, self.settings.trusted_authserv_ids)
+
+    @cached_property
+    def sketch(self) -> bytes | None:
+        return sketch_of(self.features)
+
+    @cached_property
+    def upstream(self) -> Opinion | None:
+        name = self.settings.upstream
+        return opinion_in(self.raw, name) if name else None
+
+
+@dataclass
+class Case:
+    """One message for one user."""
+
+    letter: Letter
+    user: str
+    db: Database
+    users: Users
+    # What is stored for a bare login serves its addresses too.
+    owners: tuple[str, ...] = field(init=False)
+    # Whose labels scored it, once the model has been asked.
+    labelled_by: str | None = None
+
+    def __post_init__(self) -> None:
+        self.owners = tuple(dict.fromkeys((self.user, bare_login(self.user))))
+
+    @cached_property
+    def standing(self) -> ties.Standing:
+        sender = sender_hash(self.letter.author.address)
+        return ties.standing(self.db, self.labelled_by or self.user, sender)

@@ -1,0 +1,84 @@
+"""Which prevails, of all that has a say in a verdict. The first that applies decides:
+
+1. The GTUBE test string.
+2. The allow and block lists: the user's, the domain's, then the site's.
+3. A reply to the user's own message, or a bounce of it, is not spam.
+4. A wave is spam, unless the user keeps that sender's mail or writes to them.
+5. The model's score, raised by a filter ahead and lowered for someone the user writes to.
+
+Ordinary mail costs one query here, so that what a person chooses counts from the next message on.
+The rest is asked only where it could change the verdict.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from mailnb import lists
+from mailnb.learning.lesson import Lesson
+from mailnb.mail.headers import Fields
+from mailnb.rulings import sent, upstream
+from mailnb.rulings.case import Case, Letter, Ruling
+from mailnb.rulings.correspondents import by_correspondents
+from mailnb.rulings.listed import by_lists, stored_entry
+from mailnb.rulings.waves import Waves, by_waves
+from mailnb.settings import Settings
+from mailnb.store.database import Database
+from mailnb.store.tables import choices, ties
+from mailnb.store.tables.schema import SITE
+from mailnb.users import Users
+from mailnb.verdict import Verdict
+
+
+class Rulings:
+    def __init__(self, db: Database, users: Users, settings: Settings) -> None:
+        self.waves = Waves(db)
+        self._settings = settings
+        self._db = db
+        self._users = users
+
+    def decide(self, user: str, letter: Letter, model: Callable[[float], Verdict]) -> Ruling:
+        """`model` gives its verdict at a threshold, and is asked only if it has a say."""
+        case = Case(letter, self._users.resolve(user), self._db, self._users)
+        policy = self._users.policy(user)
+        own_threshold, rows = choices.for_message(
+            self._db, case.owners, (*case.owners, SITE), letter.list_keys
+        )
+        threshold = own_threshold or policy.threshold
+        stored = [stored_entry(row) for row in rows]
+        entries = lists.matching(letter.list_keys, stored, policy.levels)
+        listed, notes = by_lists(letter, entries, threshold)
+        if listed:
+            return listed._replace(notes=notes)
+        ruling = Ruling(model(threshold), notes=notes)
+        case.labelled_by = ruling.verdict.model
+        ruling = by_waves(_with_upstream(ruling, case), case, self.waves)
+        return by_correspondents(ruling, case)
+
+    def note_lessons(self, user: str, lessons: Sequence[Lesson]) -> None:
+        """Call inside the transaction that learned them."""
+        if self._settings.site_model:
+            self.waves.note(user, lessons)
+        wanted = (each for each in lessons if each.label == "ham" and not each.passive)
+        if rescues := {each.sender_hash: each.identity for each in wanted if each.suspected}:
+            ties.put_rescues(self._db, user, rescues)
+
+    def note_sent(self, user: str, headers: Iterable[Fields]) -> None:
+        """Remember whom the user wrote to. Noting a message twice changes nothing."""
+        user = self._users.resolve(user)
+        if facts := sent.facts_in(headers, self._settings.recipient_delimiter):
+            with self._db.transaction(user):
+                ties.put_facts(self._db, user, facts)
+
+
+def _with_upstream(ruling: Ruling, case: Case) -> Ruling:
+    if ruling.verdict.is_spam or not (opinion := case.letter.upstream):
+        return ruling
+    name = upstream.NAMES[case.letter.settings.upstream or ""]
+    fact = f"The filter ahead, {name}, {'flagged' if opinion.flagged else 'suspected'} it"
+    if not (verdict := upstream.combined(ruling.verdict, opinion)):
+        outweighed = f"{fact}, but it is too much like the mail that you keep."
+        return ruling.noting(outweighed) if opinion.flagged else ruling
+    if case.standing.rescued:
+        return ruling.noting(f"{fact}, but that was passed over: you rescued this sender's mail.")
+    if ruling.verdict.unsure:
+        return ruling.overruled(verdict, f"{fact}, and mailnb has not learned enough to disagree.")
+    return ruling.overruled(verdict, f"{fact}, and its score and mailnb's together make it spam.")

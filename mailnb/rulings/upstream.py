@@ -1,0 +1,39 @@
+"""What the opinion of a filter ahead is worth. Needs neither the model nor the database."""
+
+from dataclasses import replace
+
+from mailnb.mail.upstream import HARMLESS_SHARE, Opinion, opinion_in
+from mailnb.mail.verdict_headers import UPSTREAM_RULE
+from mailnb.settings import Settings
+from mailnb.verdict import DEFAULT_THRESHOLD, Verdict
+
+# The rule where neither filter would have flagged it alone.
+TOGETHER = "both filters"
+NAMES = {"rspamd": "rspamd", "spamassassin": "SpamAssassin"}
+
+# What a flag is taken for at least: by default, rspamd gives no score with it.
+FLAGGED_SHARE = 1.25
+
+
+def points(opinion: Opinion) -> float:
+    """What it adds to mailnb's score: the default threshold, at its own limit. Never below 0."""
+    share = max(opinion.share, FLAGGED_SHARE) if opinion.flagged else min(opinion.share, 1)
+    return DEFAULT_THRESHOLD * max(share - HARMLESS_SHARE, 0) / (1 - HARMLESS_SHARE)
+
+
+def combined(verdict: Verdict, opinion: Opinion) -> Verdict | None:
+    """The spam verdict that this opinion makes of one that was not, or None if it makes none."""
+    if verdict.unsure:
+        if not opinion.flagged:
+            return None
+        score = verdict.threshold + points(opinion) - DEFAULT_THRESHOLD
+    elif (score := verdict.score + points(opinion)) < verdict.threshold:
+        return None
+    rule = UPSTREAM_RULE if opinion.flagged else TOGETHER
+    return replace(verdict, score=score, probability=1.0, unsure=False, rule=rule)
+
+
+def alone(raw: bytes, settings: Settings) -> Verdict | None:
+    """The verdict while mailnb is off or failing: spam if the filter ahead says so, or None."""
+    opinion = opinion_in(raw, settings.upstream) if settings.upstream else None
+    return opinion and combined(Verdict(0.0, 0.5, settings.threshold, unsure=True), opinion)

@@ -1,0 +1,107 @@
+"""Waves: near copies that three users have junked themselves, and that nobody has kept.
+
+No wave is stored. Each follows from labels that still stand, so undo, forget and erase end it.
+"""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mailnb.learning.lesson import Lesson
+from mailnb.rulings.case import Case, Ruling
+from mailnb.rulings.correspondents import is_correspondent
+from mailnb.rulings.sketch import Sketches, sketch_of
+from mailnb.store.database import Database
+from mailnb.store.tables import sketches
+from mailnb.store.tables.sketches import Sketched
+from mailnb.verdict import LABELS, Label
+
+USERS = 3
+LASTS_SECONDS = 7 * 86_400
+# Another process's labels count after this long at most.
+REFRESH_SECONDS = 5
+# How many of the site's latest labels are compared.
+LATEST: dict[Label, int] = {"spam": 5_000, "ham": 20_000}
+# How far past the threshold a copy is put.
+MARGIN = 5.0
+
+
+class Waves:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._read: dict[Label, tuple[float, list[Sketched], Sketches]] = {}
+
+    def note(self, user: str, lessons: Sequence[Lesson]) -> None:
+        """Call inside the transaction that learned them."""
+        now, rows = time.time(), []
+        for label in LABELS:
+            # Weak spam may be another filter's work.
+            own = [e for e in lessons if e.label == label and (e.strong or label == "ham")]
+            for lesson in own[-sketches.MAX_PER_USER :]:
+                if sketch := sketch_of(lesson.features):
+                    rows.append(Sketched(user, lesson.identity, label, now, sketch))
+        if rows:
+            sketches.put(self._db, user, rows, now - LASTS_SECONDS)
+            self._read.clear()
+
+    def junked(self) -> list[Sketched]:
+        """What a wave could be made of, the latest first."""
+        return self._latest("spam")[0]
+
+    def of(self, sketch: bytes, enough: float = USERS) -> list[Sketched]:
+        """The labels that make this a wave's copy, one for each of `enough` users; or none."""
+        near = list(self._near("spam", sketch))
+        if len({row.owner for row in near}) < USERS:
+            return []
+        by_user: dict[str, Sketched] = {}
+        for row in near:
+            if len(by_user) < enough and row.owner not in by_user and self._stands(row):
+                by_user[row.owner] = row
+        if len(by_user) < USERS or any(map(self._stands, self._near("ham", sketch))):
+            return []
+        return list(by_user.values())
+
+    def current(self) -> Iterator[list[Sketched]]:
+        """Each wave's labels, one for each user, the latest first."""
+        seen: set[Sketched] = set()
+        for row in self.junked():
+            if row not in seen and (labels := self.of(row.sketch, math.inf)):
+                if seen.isdisjoint(labels):
+                    yield labels
+                seen.update(self._near("spam", row.sketch))
+
+    def _stands(self, row: Sketched) -> bool:
+        return sketches.stands(self._db, row)
+
+    def _near(self, label: Label, sketch: bytes) -> Iterator[Sketched]:
+        rows, compared = self._latest(label)
+        return (rows[place] for place in compared.near(sketch))
+
+    def _latest(self, label: Label) -> tuple[list[Sketched], Sketches]:
+        now = time.monotonic()
+        if label not in self._read or now > self._read[label][0] + REFRESH_SECONDS:
+            rows = sketches.latest(self._db, label, time.time() - LASTS_SECONDS, LATEST[label])
+            self._read[label] = (now, rows, Sketches([row.sketch for row in rows]))
+        return self._read[label][1:]
+
+
+def by_waves(ruling: Ruling, case: Case, waves: Waves) -> Ruling:
+    verdict = ruling.verdict
+    if verdict.is_spam or not is_copy(case, waves):
+        return ruling
+    fact = "Three or more people here have junked near copies of it"
+    if case.standing.kept:
+        return ruling.noting(f"{fact}, but that was passed over: you keep this sender's mail.")
+    if is_correspondent(case):
+        return ruling.noting(f"{fact}, but that was passed over: you write to this sender.")
+    score = max(verdict.score, verdict.threshold + MARGIN)
+    spam = replace(verdict, score=score, probability=1.0, unsure=False, rule="wave")
+    return ruling.overruled(spam, f"{fact}.")
+
+
+def is_copy(case: Case, waves: Waves) -> bool:
+    if not case.letter.settings.site_model or len(waves.junked()) < USERS:
+        return False
+    sketch = case.letter.sketch
+    return sketch is not None and bool(waves.of(sketch))

@@ -1,0 +1,81 @@
+"""What ties a user to a sender: their sent mail, their labels and their rescues."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from mailnb.store.database import Database, marks
+
+# A message to one person makes one fact, and a new correspondent another. About 1.5 MB a user.
+MAX_FACTS = 30_000
+MAX_RESCUES = 5_000
+
+
+class Standing(NamedTuple):
+    """By the user's labels for one sender. Of two that disagree, the later counts."""
+
+    # By a person; or by anyone, another filter included.
+    junked: bool
+    in_junk: bool
+    kept: bool
+    # The user wanted a message that the filter ahead suspected.
+    rescued: bool
+
+
+def standing(db: Database, owner: str, sender: int) -> Standing:
+    rows = db.rows(
+        "SELECT label, strong, MAX(position) FROM ledger WHERE owner = ? AND sender = ? "
+        "GROUP BY label, strong UNION ALL "
+        "SELECT 'rescued', 1, position FROM rescues r JOIN ledger l ON l.owner = r.owner "
+        "AND l.identity = r.identity WHERE r.owner = ? AND r.sender = ? AND label = 'ham'",
+        (owner, sender, owner, sender),
+    )
+    # 0 stands for every From that has no address.
+    latest = {(label, strong): position for label, strong, position in rows if sender}
+    junked, found, wanted, kept, rescued = (
+        latest.get(key, 0)
+        for key in (("spam", 1), ("spam", 0), ("ham", 1), ("ham", 0), ("rescued", 1))
+    )
+    return Standing(
+        junked=junked > wanted,
+        in_junk=max(junked, found) > wanted,
+        kept=max(wanted, kept) > junked,
+        rescued=rescued > junked,
+    )
+
+
+def put_rescues(db: Database, owner: str, by_sender: Mapping[int, bytes]) -> None:
+    """Call inside the owner's transaction."""
+    db.run_many(
+        "INSERT INTO rescues (owner, sender, identity) VALUES (?, ?, ?) "
+        "ON CONFLICT (owner, sender) DO UPDATE SET identity = excluded.identity",
+        [(owner, *row) for row in by_sender.items()],
+    )
+    db.rows(
+        "DELETE FROM rescues WHERE owner = ? AND sender NOT IN (SELECT r.sender FROM rescues r "
+        "JOIN ledger l ON l.owner = r.owner AND l.identity = r.identity WHERE r.owner = ? "
+        "ORDER BY position DESC LIMIT ?)",
+        (owner, owner, MAX_RESCUES),
+    )
+
+
+def facts(db: Database, owners: Sequence[str], wanted: Sequence[int]) -> dict[int, float]:
+    """Those that are known, each with its time."""
+    where = f"owner IN ({marks(owners)}) AND fact IN ({marks(wanted)})"
+    sql = f"SELECT fact, MAX(at) FROM correspondence WHERE {where} GROUP BY fact"
+    return dict(db.rows(sql, (*owners, *wanted)))
+
+
+def put_facts(db: Database, owner: str, times: Mapping[int, float]) -> None:
+    """Call inside the owner's transaction. Past the limit, the oldest go."""
+    db.run_many(
+        "INSERT INTO correspondence (owner, fact, at) VALUES (?, ?, ?) ON CONFLICT (owner, fact) "
+        "DO UPDATE SET at = excluded.at WHERE excluded.at > correspondence.at",
+        [(owner, *row) for row in times.items()],
+    )
+    [(count,)] = db.rows("SELECT COUNT(*) FROM correspondence WHERE owner = ?", (owner,))
+    if count > MAX_FACTS:
+        db.rows(
+            "DELETE FROM correspondence WHERE owner = ? AND fact IN "
+            "(SELECT fact FROM correspondence WHERE owner = ? ORDER BY at LIMIT ?)",
+            (owner, owner, count - MAX_FACTS),
+        )
