@@ -137,8 +137,11 @@ def server_accounts(settings: Settings) -> list[Account]:
 
 
 def accounts_of(settings: Settings, user: str) -> list[Account]:
+    return owned_by(all_accounts(settings), Users(settings).resolve(user))
+
+
+def owned_by(accounts: list[Account], user: str) -> list[Account]:
     """The user's own or, failing those, the accounts of their bare login."""
-    user, accounts = Users(settings).resolve(user), all_accounts(settings)
     own = [account for account in accounts if account.user == user]
     return own or [account for account in accounts if account.user == bare_login(user)]
 

@@ -35,6 +35,13 @@ def locate(
     return next(_copies(mailbox, folders, wanted, message_id, delivered_at), None)
 
 
+def inbox_of(folders: Sequence[Folder]) -> Folder:
+    for folder in folders:
+        if folder.is_inbox:
+            return folder
+    raise FolderError("The account shows no inbox. Check its path or its rights.")
+
+
 def _copies(
     mailbox: Mailbox, folders: Sequence[Folder], wanted: bytes, message_id: str, at: float
 ) -> Iterator[Located]:

@@ -1,6 +1,6 @@
 """Which prevails, of all that has a say in a verdict. The first that applies decides:
 
-1. The GTUBE test string.
+1. A digest or link that mailnb wrote is not spam. The GTUBE test string is.
 2. The allow and block lists: the user's, the domain's, then the site's.
 3. A reply to the user's own message, or a bounce of it, is not spam.
 4. A wave is spam, unless the user keeps that sender's mail or writes to them.
@@ -14,16 +14,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mailnb import lists
 from mailnb.learning.lesson import Lesson
-from mailnb.mail.headers import Fields
+from mailnb.mail.headers import Fields, first
+from mailnb.mail.identity import identity
 from mailnb.rulings import sent, upstream
 from mailnb.rulings.case import Case, Letter, Ruling
 from mailnb.rulings.correspondents import by_correspondents
-from mailnb.rulings.listed import by_lists, stored_entry
+from mailnb.rulings.listed import ALLOW_SCORE, by_lists, stored_entry
 from mailnb.rulings.waves import Waves, by_waves
 from mailnb.settings import Settings
 from mailnb.store.database import Database
 from mailnb.store.tables import choices, ties
 from mailnb.store.tables.schema import SITE
+from mailnb.store.tables.web import NOTICE_DOMAIN, is_notice
 from mailnb.users import Users
 from mailnb.verdict import Verdict
 
@@ -39,6 +41,9 @@ class Rulings:
         """`model` gives its verdict at a threshold, and is asked only if it has a say."""
         case = Case(letter, self._users.resolve(user), self._db, self._users)
         policy = self._users.policy(user)
+        if _is_own_mail(case):
+            verdict = Verdict(ALLOW_SCORE, 0.0, policy.threshold, rule="own mail")
+            return Ruling(verdict, "The spam filter wrote this message itself.")
         own_threshold, rows = choices.for_message(
             self._db, case.owners, (*case.owners, SITE), letter.list_keys
         )
@@ -67,6 +72,11 @@ class Rulings:
         if facts := sent.facts_in(headers, self._settings.recipient_delimiter):
             with self._db.transaction(user):
                 ties.put_facts(self._db, user, facts)
+
+
+def _is_own_mail(case: Case) -> bool:
+    claimed = NOTICE_DOMAIN.encode() in first(case.letter.message.fields, "message-id")
+    return claimed and is_notice(case.db, case.user, identity(case.letter.raw))
 
 
 def _with_upstream(ruling: Ruling, case: Case) -> Ruling:
