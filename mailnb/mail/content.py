@@ -1,9 +1,10 @@
 """What a reader sees on opening a message, within a budget that padding does not use up."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 
+from mailnb.mail.folding import fold
+from mailnb.mail.gateways import with_targets, without_banners
 from mailnb.mail.invisible import without_invisible
 from mailnb.mail.mime import MAX_TEXT_BYTES, Message
 
@@ -47,8 +48,8 @@ def read_content(message: Message) -> Content:
             text = without_invisible(part.text())
             content.undecoded = content.undecoded or part.content(4 * TEXT_CHARS)
         room -= min(len(part.body), MAX_TEXT_BYTES)
-        content.text = _tidy(f"{content.text}\n{text}")
-    content.links += _URL.findall(content.text)
+        content.text = _tidy(f"{content.text}\n{without_banners(_tidy(text))}")
+    content.links = with_targets(content.links + _URL.findall(content.text))
     return content
 
 
@@ -69,4 +70,4 @@ def _tidy(text: str) -> str:
     while sum(map(len, lines)) + len(lines) < TEXT_CHARS and (text := text.lstrip()):
         piece, text = text[:_PIECE_CHARS], text[_PIECE_CHARS:]
         lines += filter(None, map(" ".join, map(str.split, piece.split("\n"))))
-    return unicodedata.normalize("NFKC", "\n".join(lines)[:TEXT_CHARS])[:TEXT_CHARS]
+    return fold("\n".join(lines)[:TEXT_CHARS])[:TEXT_CHARS]

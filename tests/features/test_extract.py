@@ -36,7 +36,7 @@ def names(raw, view):
         "Return-Path: <a@example.net>\r\nDelivered-To: alice\r\nX-Original-To: alice",
         "Received: from mx.example.org ([192.0.2.1])\r\n\tby imap.example.org with LMTP; today",
         "Received: from localhost (localhost [127.0.0.1]) by mx.example.org with ESMTP; today",
-        "Received: from filter.example.org ([192.0.2.2]) by mx.example.org with ESMTP; today\r\n"
+        "Received: from f (f.example.org [192.0.2.2]) by mx.example.org with ESMTP; today\r\n"
         "X-Spam: Yes\r\nX-Spam-Flag: YES\r\nX-Spam-Status: Yes, score=9.0 by=mailnb",
         "Status: RO\r\nX-Status: A\r\nX-Keywords: Junk\r\nX-UID: 7\r\nContent-Length: 9",
         "X-Original-Spam-Flag: YES\r\nX-Rspamd-Action: reject\r\nX-Bogosity: Spam\r\nX-New: spam",
