@@ -4,12 +4,14 @@ import itertools
 import os
 import shutil
 import time
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 from imapclient import imap_utf7
 
 from mailnb import SpamFilter
 from mailnb.feedback.account_sync import sync_once
+from mailnb.feedback.records import Records
 from mailnb.mail.identity import identity
 from mailnb.mailboxes.accounts import single_account
 from mailnb.settings import Settings
@@ -49,6 +51,12 @@ class Person:
 
     def sync(self):
         return sync_once(self.spam, self.account)
+
+    def borrow(self):
+        return nullcontext(self.spam)
+
+    def records(self):
+        return Records(self.account, self.borrow)
 
     def label(self, raw):
         entry = Ledger(self.spam.db, ALICE).entry(identity(raw))

@@ -189,5 +189,5 @@ class _Teller:
     def _warnings(self, report: Report) -> list[str]:
         if report.outcomes and not report.backlog:
             with suppress(StoreError), self._runner.borrow() as spam:
-                return learning_warnings(spam, report.account.user)
-        return []
+                return report.warnings + learning_warnings(spam, report.account.user)
+        return report.warnings

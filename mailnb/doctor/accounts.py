@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import MailnbError
-from mailnb.feedback.rules import NEARLY_ALL
-from mailnb.feedback.status import AccountStatus, account_status
+from mailnb.feedback.changes.unseen import NEARLY_ALL
+from mailnb.feedback.status import AccountStatus, account_status, reversal_warning
 from mailnb.mailboxes.accounts import Account, server_accounts
 from mailnb.mailboxes.imap.mailbox import Imap
 from mailnb.mailboxes.mailbox import Cursor, Folder, FolderError, Glimpse, Mailbox
@@ -37,6 +37,8 @@ def check_records(spam_filter: SpamFilter, account: Account) -> Iterator[Finding
     status = account_status(spam_filter.db, account)
     yield Finding("sync", *_sync(status, spam_filter.settings.sync.interval))
     yield Finding("filing", *_filing(status, spam_filter, account))
+    if warning := reversal_warning(spam_filter, account):
+        yield Finding("reversals", Status.WARNING, warning)
     if status.last_move_at:
         yield Finding("last move", Status.OK, f"Learned {_when(status.last_move_at)}.")
     else:

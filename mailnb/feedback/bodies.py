@@ -17,6 +17,7 @@ class Bodies:
         self._folders = {states[f.name].number: f for f in folders if f.name in states}
         # Why a message will never be fetched, by fingerprint.
         self.refused: dict[int, str] = {}
+        self.problems: list[str] = []
 
     def fetch(self, fingerprints: Iterable[int]) -> Iterator[tuple[int, Folder, bytes]]:
         """Leaves out what has just gone, cannot be read, or is now in `refused`."""
@@ -32,8 +33,8 @@ class Bodies:
             try:
                 for key, raw in self._mailbox.fetch(folder, self.confirmed(folder, by_key)):
                     yield by_key[key], folder, raw
-            except FolderError:
-                continue
+            except FolderError as error:
+                self.problems.append(str(error))
 
     def confirmed(self, folder: Folder, by_key: dict[int, int]) -> list[int]:
         """A restore may have given a key to another message since the folder was read."""

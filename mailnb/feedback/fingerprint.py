@@ -4,18 +4,16 @@ A fingerprint is 40 bits for the content and 23 for the delivery. Without the se
 who sent one message twice, to Junk and then to the inbox, would seem to have rescued it.
 """
 
-import re
-
 from xxhash import xxh3_64_intdigest
 
 from mailnb.feedback.rules import Called
 from mailnb.mail.headers import Fields, as_stored, first, read_fields
+from mailnb.mail.verdict_headers import Stamp, read_stamp
 from mailnb.mailboxes.mailbox import Glimpse
 
 _DELIVERY_BITS = 23
 _TEXT_BYTES = 512
 _WHITE_SPACE = b" \t\n\v\f"
-_OUR_SPAM_VERDICT = re.compile(rb"(?s)Yes\b.*\bby=mailnb\b")
 
 
 def read_fingerprint(glimpse: Glimpse) -> tuple[int, Called]:
@@ -25,15 +23,20 @@ def read_fingerprint(glimpse: Glimpse) -> tuple[int, Called]:
     fingerprint = xxh3_64_intdigest(content) >> 24 << _DELIVERY_BITS
     if (delivery := _joined(fields, "received", "x-spam-status")).strip():
         fingerprint |= xxh3_64_intdigest(delivery) >> (64 - _DELIVERY_BITS) | 1
-    if not _OUR_SPAM_VERDICT.match(first(fields, "x-spam-status")[:1000]):
-        return fingerprint, Called.NOT_SPAM
-    flagged = first(fields, "x-spam-flag").strip().upper() == b"YES"
-    return fingerprint, Called.FLAGGED if flagged else Called.TAGGED
+    return fingerprint, _called(read_stamp(fields))
 
 
 def content_of(fingerprint: int) -> int:
     """Equal to the fingerprint itself if the copy shows no trace of a delivery."""
     return fingerprint >> _DELIVERY_BITS << _DELIVERY_BITS
+
+
+def _called(stamp: Stamp | None) -> Called:
+    if not stamp or not stamp.spam:
+        return Called.NOT_SPAM
+    if not stamp.flagged:
+        return Called.TAGGED
+    return Called.UPSTREAM if stamp.by_upstream else Called.FLAGGED
 
 
 def _joined(fields: Fields, *names: str) -> bytes:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from mailnb.delivery.stamp import acts
 from mailnb.feedback.bodies import Bodies
 from mailnb.feedback.records import Borrow, Records
 from mailnb.feedback.report import Junked, Report
@@ -59,21 +60,23 @@ class ImapFilter:
                 "account's rights."
             ) from None
 
-    def run(self, borrow: Borrow, now: float, *, dry_run: bool) -> None:
+    def run(self, borrow: Borrow, *, dry_run: bool) -> None:
         if not dry_run:
             self._resume()
         waiting = [
             fingerprint for fingerprint, memory in self._records.messages.items() if memory.unjudged
         ]
         for start in range(0, len(waiting), BATCH):
-            spam = self._judge(waiting[start : start + BATCH], borrow, now)
+            spam = self._judge(waiting[start : start + BATCH], borrow)
             if not dry_run:
                 self._move(list(spam))
             self._report.junked += spam.values()
 
-    def _judge(self, fingerprints: Sequence[int], borrow: Borrow, now: float) -> dict[int, Junked]:
+    def _judge(self, fingerprints: Sequence[int], borrow: Borrow) -> dict[int, Junked]:
         messages, user = self._records.messages, self._report.account.user
-        oldest = max(self._records.state.started_at - CLOCK_SKEW_SECONDS, now - MAX_AGE_SECONDS)
+        # By the server's clock, which dates the mail, in case ours has jumped ahead.
+        newest = max(memory.received for memory in messages.values())
+        oldest = max(self._records.state.started_at - CLOCK_SKEW_SECONDS, newest - MAX_AGE_SECONDS)
         new = [
             m
             for m in fingerprints
@@ -82,9 +85,9 @@ class ImapFilter:
         found = {}
         for fingerprint, _, raw in self._bodies.fetch(new):
             with borrow() as spam:
-                flags = spam.users.policy(user).mode == "flag" and not spam.settings.shadow
-                verdict = spam.score(user, raw)
-                if not flags or not verdict.is_spam or spam.label(user, raw) == "ham":
+                mode, verdict = spam.users.policy(user).mode, spam.score(user, raw)
+                flagged = acts(verdict, mode, shadow=spam.settings.shadow)
+                if not flagged or spam.label(user, raw) == "ham":
                     continue
             header = parse(raw).header
             found[fingerprint] = Junked(

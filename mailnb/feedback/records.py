@@ -4,6 +4,7 @@ The structs are stored: add fields only with defaults.
 """
 
 import math
+import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -12,14 +13,17 @@ import msgspec
 from msgspec import msgpack
 
 from mailnb.errors import StoreError
-from mailnb.feedback.rules import Memory, Side
+from mailnb.feedback.reversals import Burst
+from mailnb.feedback.rules import Circumstances, Memory, Side, not_after
 from mailnb.mailboxes.accounts import Account
-from mailnb.mailboxes.mailbox import Cursor
+from mailnb.mailboxes.mailbox import Cursor, Folder
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.tables.folders import AccountRows
 
 PAGES = 32
+# How often a change is tried that another process overtakes.
+ATTEMPTS = 5
 RETRY_UNREADABLE_SECONDS = 600
 
 # Lends a SpamFilter for a moment. Nothing holds one while it waits for a mail server.
@@ -36,7 +40,7 @@ class FolderState(msgspec.Struct):
     # How many copies are too old to be followed, and by when those had been received.
     older: int = 0
     horizon: float = 0
-    # The fingerprints of what the IMAP filter has put here since the folder was read.
+    # The fingerprints of what mailnb itself has put here since the folder was read.
     moved_here: list[int] = []
 
 
@@ -55,6 +59,23 @@ class State(msgspec.Struct):
     unsettled: int = 0
     # It has been filtered, so no server of ours vouches for its headers.
     lone: bool = False
+    # While a first sync is being read: the folders that are left, and the messages found so far.
+    unfinished: list[str] = []
+    backlog: list[int] = []
+    # Messages that were rescued, should flagged mail turn out to be delivered to Junk.
+    undecided: list[int] = []
+    # Some other filter delivers to Junk too.
+    others_file: bool = False
+    # When each side last had a gap that no message was found for.
+    gaps_at: dict[Side, int] = {}
+    junk_opened_at: float | None = None
+    # The latest reversals, and the latest that were too many.
+    burst: Burst | None = None
+    alarm: Burst | None = None
+    saved_at: float = 0
+
+    def in_first_sync(self, folder: Folder) -> bool:
+        return not self.started_at or folder.name in self.unfinished
 
 
 def decode_state(data: bytes) -> State:
@@ -95,9 +116,29 @@ class Records:
             self._messages[fingerprint] = memory
             self._changed_pages.add(_page(fingerprint))
 
-    def drop(self, fingerprint: int) -> None:
-        del self._messages[fingerprint]
-        self._changed_pages.add(_page(fingerprint))
+    def adopt(self, state: State, messages: Mapping[int, Memory]) -> None:
+        """In place of all that was remembered."""
+        self.state = state
+        for fingerprint in self._messages.keys() - messages.keys():
+            del self._messages[fingerprint]
+            self._changed_pages.add(_page(fingerprint))
+        for fingerprint, memory in messages.items():
+            self.remember(fingerprint, memory)
+        self.update_due()
+
+    def mind_the_clock(self, now: float, kept_seconds: int) -> None:
+        """If it has been set back, nothing may wait for it to catch up."""
+        state = self.state
+        if now >= max(state.saved_at, state.started_at):
+            return
+        given = Circumstances(int(now), kept_seconds, perhaps_rescued=False)
+        for fingerprint, memory in self._messages.items():
+            self.remember(fingerprint, not_after(memory, given, RETRY_UNREADABLE_SECONDS))
+        for folder in state.folders.values():
+            folder.horizon = min(folder.horizon, now)
+            folder.retry_at = 0 if folder.unreadable else math.inf
+        state.started_at, state.saved_at, state.gaps_at = min(state.started_at, int(now)), now, {}
+        self.update_due()
 
     @property
     def unsaved(self) -> bool:
@@ -111,6 +152,7 @@ class Records:
                 if (page := _page(fingerprint)) in pages:
                     pages[page][fingerprint] = memory
         self.update_due()
+        self.state.saved_at = time.time()
         self._saved = msgpack.encode(self.state)
         encoded = {page: msgpack.encode(content) for page, content in pages.items()}
         self._revision = self._rows(db).save(self._revision, self._saved, encoded)

@@ -13,6 +13,9 @@ from mailnb.printable import printable
 
 SomeCounts = TypeVar("SomeCounts", bound=Counts)
 
+UNREADABLE = "gone or unreadable just now; it will be tried again"
+PERHAPS_RESCUED = "not filtered, since it may have been rescued from Junk between two passes"
+
 
 class Junked(NamedTuple):
     """The text is the sender's: escape it."""
@@ -31,11 +34,12 @@ class Report:
     # In a dry run these two hold what would have been learned and moved.
     taught: Counter[Teaching] = field(default_factory=Counter)
     junked: list[Junked] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     # What could not be done. The next pass tries it again.
     errors: list[str] = field(default_factory=list)
     # The last of those, if it ended the pass.
     failure: MailnbError | None = None
-    # Labels that are due, but that this pass had no time for.
+    # Labels that are due and folders still to be read, which this pass had no time for.
     backlog: int = 0
     first: bool = False
 
@@ -73,6 +77,7 @@ class Report:
         self.skipped += later.skipped
         self.taught += later.taught
         self.junked += later.junked
+        self.warnings += later.warnings
         self.errors += [text for text in later.errors if text not in self.errors]
         self.failure = later.failure
         self.backlog = later.backlog

@@ -1,5 +1,33 @@
 """What folders teach: from where a message was and where it is, to the label that it has earned.
 
+A `Memory` is two small machines. One says where the message stands: on the `side` where it last
+arrived, whether or not a copy is still there. Only an arrival changes that, so deleting a message
+or leaving it in Trash changes nothing, and only an arrival that a person made teaches strongly.
+The other holds the one label that is owed. A later cause replaces an earlier, but no weak one a
+strong; `learned` clears it in the transaction that writes the label.
+
+    State     Fields            On                            Next       Owes
+    --------  ----------------  ----------------------------  ---------  ---------------------
+    unknown   no side           first seen in Junk            junk       weak spam, unless ours
+                                first seen elsewhere          ordinary
+                                `moved_unseen`, after either  the same   spam, or ham
+    ordinary  side ORDINARY     moved to Junk                 junk       spam
+                                answered, starred or filed    ordinary   weak ham, once
+                                read, and kept till `due`     ordinary   weak ham, once
+                                new in a lone inbox           unjudged
+    junk      side JUNK         moved to an ordinary folder   ordinary   ham
+    gone      no copies         an arrival                    as its side would
+    orphaned  `orphaned`        an arrival                    that side
+    unjudged  `unjudged`        scored as spam                moving
+                                scored otherwise, or touched  ordinary
+    moving    `moving`          the move is made              junk
+                                it is in doubt after a crash  ordinary
+    expected  `expected`        mailnb's own move is made     that side
+    any                         its last copy goes            gone
+                                it goes with its folder       orphaned
+                                carried or put back           that side
+                                a junk keyword comes or goes  the same   weak spam, or weak ham
+
 Pure functions. The structs and the enums' numbers are stored: add to them only at the end.
 """
 
@@ -17,17 +45,20 @@ from mailnb.mailboxes.mailbox import (
     NOT_JUNK_KEYWORD,
     SEEN,
     STARRED,
+    Folder,
 )
 from mailnb.verdict import Label
-
-# Flagged mail outside Junk was rescued only if this share of the latest landed in Junk.
-NEARLY_ALL = 0.9
-LANDINGS = 50
 
 
 class Side(IntEnum):
     ORDINARY = 1
     JUNK = 2
+
+
+def side_of(folder: Folder) -> Side | None:
+    """None for a folder that teaches nothing."""
+    label = folder.role.label
+    return None if label is None else Side.JUNK if label == "spam" else Side.ORDINARY
 
 
 class Called(IntEnum):
@@ -37,6 +68,16 @@ class Called(IntEnum):
     FLAGGED = 1
     # Called spam, but left for the user's own rules to file.
     TAGGED = 2
+    # Flagged only because a filter ahead of mailnb had.
+    UPSTREAM = 3
+
+    @property
+    def flagged(self) -> bool:
+        return self in (Called.FLAGGED, Called.UPSTREAM)
+
+    @property
+    def own_verdict(self) -> bool:
+        return self in (Called.FLAGGED, Called.TAGGED)
 
 
 class Cause(IntEnum):
@@ -68,6 +109,8 @@ TEACHINGS = {
     Cause.HANDLED: Teaching("ham", False, "handled"),
 }
 
+# What a person can do to a thousand messages with one slip.
+DELIBERATE = (Cause.MOVED_TO_JUNK, Cause.RESCUED, Cause.JUNK_KEYWORD, Cause.NOT_JUNK_KEYWORD)
 _KEEPING = (Cause.KEPT, Cause.HANDLED)
 
 
@@ -109,7 +152,7 @@ class Memory(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, g
     read_at: int = 0
     # Being kept can teach nothing more about it.
     settled: bool = False
-    # The label that is still to be learned, and from when.
+    # The label that is still to be learned, and from when: 0 is at once, whatever the clock.
     cause: Cause | None = None
     due: int = 0
     crossed: bool = False
@@ -119,16 +162,15 @@ class Memory(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, g
     # For a lone account: still to be scored; being moved to Junk, whose next UID was this.
     unjudged: bool = False
     moving: int = 0
+    # mailnb itself is about to move it to this side.
+    expected: Side | None = None
 
 
 class Circumstances(NamedTuple):
     now: int
     kept_seconds: int
-    flagged_mail_reaches_junk: bool
-
-
-def reaches_junk(landings: Sequence[bool]) -> bool:
-    return bool(landings) and sum(landings) >= NEARLY_ALL * len(landings)
+    # It is flagged, and so may have been in Junk before it was first seen.
+    perhaps_rescued: bool
 
 
 def live(sightings: Sequence[Sighting]) -> list[Sighting]:
@@ -138,6 +180,8 @@ def live(sightings: Sequence[Sighting]) -> list[Sighting]:
 def observe(before: Memory, sightings: Sequence[Sighting], given: Circumstances) -> Memory:
     """The memory of a message once it has been seen in these places, and no others."""
     present = live(sightings)
+    if any(each.arrival and each.side is before.expected for each in present):
+        before = own_move_made(before)
     memory = replace(before, copies=tuple(each.copy for each in sightings))
     if not present:
         cause = None if before.cause in _KEEPING else before.cause
@@ -147,8 +191,33 @@ def observe(before: Memory, sightings: Sequence[Sighting], given: Circumstances)
         memory = _first_seen(memory, present, given)
     elif arrived:
         memory = _arrived(memory, present, arrived, given)
-    memory = _keywords(before, memory, present, given)
+    memory = _keywords(before, memory, present)
     return _kept(before, memory, present, given)
+
+
+def moved_unseen(memory: Memory) -> Memory:
+    """It is now known to have come from the other side, before it was first seen."""
+    if memory.crossed:
+        return memory
+    cause = Cause.MOVED_TO_JUNK if memory.side is Side.JUNK else Cause.RESCUED
+    return _teach(replace(memory, crossed=True), cause)
+
+
+def own_move_made(memory: Memory) -> Memory:
+    moved = replace(memory, side=memory.expected, expected=None, crossed=True, unjudged=False)
+    return replace(moved, cause=None, due=0, settled=True)
+
+
+def not_after(memory: Memory, given: Circumstances, retry_seconds: int) -> Memory:
+    """For when the clock has been set back: no time is in the future, and no wait is longer."""
+    wait = given.kept_seconds if memory.cause is Cause.KEPT else retry_seconds
+    return replace(
+        memory,
+        received=min(memory.received, given.now),
+        touched=min(memory.touched, given.now),
+        read_at=min(memory.read_at, given.now),
+        due=min(memory.due, given.now + wait),
+    )
 
 
 def learned(memory: Memory) -> Memory:
@@ -163,11 +232,9 @@ def _first_seen(memory: Memory, present: Sequence[Sighting], given: Circumstance
     if last.arrival is Arrival.CARRIED:
         return replace(memory, settled=True, crossed=True)
     if last.side is Side.JUNK:
-        own_verdict = memory.called is not Called.NOT_SPAM
-        return memory if own_verdict else _teach(memory, Cause.FOUND_IN_JUNK, given)
-    rescued = memory.called is Called.FLAGGED and given.flagged_mail_reaches_junk
-    if in_junk or (rescued and not _flags(present) & JUNK_KEYWORD):
-        return _teach(replace(memory, crossed=True), Cause.FOUND_OUTSIDE_JUNK, given)
+        return memory if memory.called.own_verdict else _teach(memory, Cause.FOUND_IN_JUNK)
+    if in_junk or (given.perhaps_rescued and not _flags(present) & JUNK_KEYWORD):
+        return _teach(replace(memory, crossed=True), Cause.FOUND_OUTSIDE_JUNK)
     return memory
 
 
@@ -180,7 +247,7 @@ def _arrived(
     before = memory
     memory = replace(memory, touched=given.now, orphaned=False, unjudged=False)
     if memory.cause and memory.cause is not Cause.KEPT:
-        memory = replace(memory, due=given.now)
+        memory = replace(memory, due=0)
     if any(each.side is Side.ORDINARY for each in arrived):
         memory = replace(memory, moving=0)
     if not moved and any(each.side == memory.side for each in present):
@@ -191,20 +258,18 @@ def _arrived(
         return memory
     memory = replace(memory, crossed=True, settled=True, cause=None)
     cause = Cause.MOVED_TO_JUNK if last.side is Side.JUNK else Cause.RESCUED
-    return _teach(memory, cause, given) if moved else memory
+    return _teach(memory, cause) if moved else memory
 
 
 def _is_move(memory: Memory, sighting: Sighting) -> bool:
     if sighting.arrival is Arrival.DOUBTFUL:
         # No backup can hold the message on a side where it has never been.
-        delivered_to = Side.JUNK if memory.called is Called.FLAGGED else Side.ORDINARY
+        delivered_to = Side.JUNK if memory.called.flagged else Side.ORDINARY
         return not memory.crossed and memory.side == delivered_to != sighting.side
     return sighting.arrival is Arrival.MOVED
 
 
-def _keywords(
-    before: Memory, memory: Memory, present: Sequence[Sighting], given: Circumstances
-) -> Memory:
+def _keywords(before: Memory, memory: Memory, present: Sequence[Sighting]) -> Memory:
     flags = _flags(present)
     if flags & JUNK_KEYWORD and not before.junk_keyword:
         cause = Cause.JUNK_KEYWORD
@@ -222,13 +287,13 @@ def _keywords(
         return memory
     if memory.cause and (first_seen or TEACHINGS[memory.cause].strong):
         return memory
-    return replace(memory, cause=cause, due=given.now)
+    return replace(memory, cause=cause, due=0)
 
 
 def _kept(
     before: Memory, memory: Memory, present: Sequence[Sighting], given: Circumstances
 ) -> Memory:
-    if memory.settled or memory.called is Called.FLAGGED or memory.side is Side.JUNK:
+    if memory.settled or memory.called.flagged or memory.side is Side.JUNK:
         return memory
     flags = _flags(present)
     # Old mail that is only now marked read has not been kept for having been read.
@@ -241,14 +306,14 @@ def _kept(
     if flags & JUNK_KEYWORD:
         return replace(memory, cause=None, due=0)
     if flags & (ANSWERED | STARRED) or filed or memory.cause is Cause.HANDLED:
-        return replace(memory, cause=Cause.HANDLED, due=given.now)
+        return replace(memory, cause=Cause.HANDLED, due=0)
     if flags & SEEN and memory.called is Called.NOT_SPAM:
         return replace(memory, cause=Cause.KEPT, due=read_at + given.kept_seconds)
     return replace(memory, cause=None, due=0)
 
 
-def _teach(memory: Memory, cause: Cause, given: Circumstances) -> Memory:
-    return replace(memory, cause=cause, due=given.now, settled=True)
+def _teach(memory: Memory, cause: Cause) -> Memory:
+    return replace(memory, cause=cause, due=0, settled=True)
 
 
 def _flags(present: Sequence[Sighting]) -> int:

@@ -3,14 +3,17 @@
 import time
 from typing import NamedTuple
 
+from mailnb.feedback import reversals
 from mailnb.feedback.records import decode_state
 from mailnb.mailboxes.accounts import Account
 from mailnb.printable import printable
+from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.tables.folders import AccountRows, Status
 
 # Quiet passes come too often for each to be worth a write.
 NOTE_SECONDS = 30
+WARN_SECONDS = 7 * 86_400
 
 
 class AccountStatus(NamedTuple):
@@ -31,10 +34,19 @@ def account_status(db: Database, account: Account) -> AccountStatus:
     return AccountStatus(*rows.status(), state.last_move_at, in_junk, len(state.landings) - in_junk)
 
 
+def reversal_warning(spam: SpamFilter, account: Account) -> str | None:
+    """For a week, unless it has been undone."""
+    alarm = decode_state(AccountRows(spam.db, account.user, account.key).state()[1]).alarm
+    recent = alarm and time.time() - alarm.until < WARN_SECONDS
+    if alarm and recent and reversals.still_stands(spam, account.user, alarm):
+        return reversals.warning(spam, account.user, alarm)
+    return None
+
+
 def note_pass(db: Database, account: Account, error: str | None, *, completed: bool) -> None:
     rows = AccountRows(db, account.user, account.key)
     old, now = rows.status(), time.time()
-    if error or old.error or now - (old.synced_at or 0) > NOTE_SECONDS:
+    if error or old.error or abs(now - (old.synced_at or 0)) > NOTE_SECONDS:
         synced_at = now if completed else old.synced_at
         failed_at = now if error else old.failed_at
         rows.set_status(Status(synced_at, failed_at, error and printable(error, 1000)))

@@ -1,5 +1,6 @@
 """What sync asks of IMAP and of Maildir. Neither knows a rule, and reading changes nothing."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -95,7 +96,20 @@ class Cursor(msgspec.Struct, frozen=True, array_like=True):
     version: int
     count: int
     keys: bytes = b""
+    # For a Maildir: its newest file's time, how many UIDs have gone, and a digest of its names.
     read_at: float = 0
+    spent: int | None = None
+    names: int = 0
+
+
+class Passed(NamedTuple):
+    """Bounds on how many copies came and went between two scans, or before the first."""
+
+    least: int
+    most: float
+
+
+UNKNOWN = Passed(0, math.inf)
 
 
 class Scan(NamedTuple):
@@ -108,6 +122,7 @@ class Scan(NamedTuple):
     renumbered: bool = False
     # The folder has gone back in time, as after a restore. It is then renumbered too.
     rewound: bool = False
+    passed: Passed = UNKNOWN
 
 
 class Glimpse(NamedTuple):

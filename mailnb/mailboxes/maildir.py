@@ -4,6 +4,7 @@ Its owner may be able to put anything in it, so no link below the root is follow
 plain files are read. `links` decides about those that lead to the root.
 """
 
+import math
 import os
 import re
 import secrets
@@ -29,6 +30,7 @@ from mailnb.mailboxes.mailbox import (
     Glimpse,
     Listed,
     MailboxError,
+    Passed,
     Scan,
     Stop,
     check_folder_count,
@@ -39,10 +41,12 @@ from mailnb.mailboxes.maildir_format import (
     PARTS,
     SERVER_ONLY,
     SERVER_ONLY_REMEDY,
+    UIDS_FILE,
     UNREADABLE,
     flag_letters,
     flags_in,
     levels,
+    uids_in,
     unpacked,
 )
 from mailnb.mailboxes.roles import FolderPath, roles_of
@@ -54,6 +58,9 @@ MAX_DEPTH = 20
 CLOCK_TICK_SECONDS = 2
 WATCH_SECONDS = 1
 RESTORE_SAMPLE = 3
+# A clock that was set back may have caught up by this much before the next pass.
+CATCH_UP_SECONDS = 60
+MAX_UID_LIST_BYTES = 256 << 20
 
 _UNSURE = -1
 _TOP_NAMES = ("cur", "new", "inbox", ".inbox", ".junk")
@@ -99,28 +106,33 @@ class Maildir:
     def scan(
         self, folder: Folder, cursor: Cursor | None, known: Mapping[int, int], limit: int
     ) -> Scan:
-        started = time.time()
-        inode, new_time, cur_time = _stamp(folder)
+        started, stamp = time.time(), _stamp(folder)
+        inode, new_time, cur_time = stamp
+        uids = _uids(folder)  # before the files, so that one delivered meanwhile is not missing
         files = self._list(folder, again=True)
-        # tar, rsync and cp put a directory's old time back.
-        rewound = bool(cursor and (new_time < cursor.next_key or cur_time < cursor.version))
-        rewound |= bool(cursor and _rewritten(folder, files, known, cursor.read_at))
+        earlier = set(array("q", cursor.keys if cursor else b""))
+        rewound = bool(cursor and _put_back(folder, cursor))
+        rewound |= bool(
+            cursor and _rewritten(folder, files, earlier & known.keys(), cursor.read_at)
+        )
         renumbered = bool(cursor and (rewound or inode != cursor.validity))
-        earlier: set[int] = set()
-        if cursor and not renumbered:
-            earlier.update(array("q", cursor.keys))
-        else:
-            known = {}
-        arrivals = [key for key in files if key not in earlier]
-        followed = [key for key in known if key in files]
-        followed += [key for key, _ in _latest(folder, files, arrivals, limit)]
+        if renumbered or not cursor:
+            cursor, earlier, known = None, set(), {}
+        arrivals = _latest(folder, files, [key for key in files if key not in earlier], limit)
+        followed = [key for key in known if key in files] + [key for key, _ in arrivals]
         letters = _flag_letters(folder)
         flags = {key: flags_in(files[key], letters) for key in followed}
         settled = max(new_time, cur_time) / 1e9 < started - CLOCK_TICK_SECONDS
-        count = len(files) if settled else _UNSURE
-        keys = array("q", sorted(files)).tobytes()
-        cursor = Cursor(inode, new_time, cur_time, count, keys, time.time())
-        return Scan(cursor, flags, len(files), renumbered, rewound)
+        now = Cursor(
+            *stamp,
+            count=len(files) if settled else _UNSURE,
+            keys=array("q", sorted(files)).tobytes(),
+            read_at=max([cursor.read_at if cursor else 0, *(at for _, (at, _) in arrivals)]),
+            spent=uids[0] - len(uids[1] & files.keys()) if uids else 0,
+            names=_digest(sorted(files.values())) if _stamp(folder) == stamp else 0,
+        )
+        passed = _passed(cursor, now, len(earlier - files.keys()), counted=bool(uids))
+        return Scan(now, flags, len(files), renumbered, rewound, passed)
 
     def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
         for key, start, status in self._read(folder, keys, HEADER_BYTES + TEXT_BYTES):
@@ -265,7 +277,51 @@ def _files(folder: Folder) -> Iterator[tuple[int, bytes]]:
             raise FolderError(_cannot_read(error)) from error
         for name in map(os.fsencode, names):
             if not name.startswith(b"."):
-                yield xxh3_64_intdigest(name.partition(b":")[0]) >> 1, part + b"/" + name
+                yield _key(name), part + b"/" + name
+
+
+def _key(name: bytes) -> int:
+    return xxh3_64_intdigest(name.partition(b":")[0]) >> 1
+
+
+def _digest(names: Iterable[bytes]) -> int:
+    return xxh3_64_intdigest(b"\0".join(names)) >> 1
+
+
+def _uids(folder: Folder) -> tuple[int, set[int]] | None:
+    """How many UIDs Dovecot has given out here, and the keys that had one."""
+    with suppress(*UNREADABLE):
+        if uids := uids_in(_contents(folder, f"./{UIDS_FILE}".encode(), MAX_UID_LIST_BYTES)[0]):
+            return uids[0], set(map(_key, uids[1]))
+    return None
+
+
+def _passed(old: Cursor | None, now: Cursor, departed: int, *, counted: bool) -> Passed:
+    """Without Dovecot's UIDs, all that shows is that new/ changed and yet holds what it held."""
+    if old and (old.next_key, old.version) == (now.next_key, now.version):
+        return Passed(0, 0)
+    traceless = int(bool(old and old.next_key != now.next_key and old.names == now.names != 0))
+    spent_before = old.spent if old else 0
+    if not counted or spent_before is None:
+        return Passed(traceless, math.inf)
+    gaps = max(traceless, (now.spent or 0) - spent_before - departed)
+    return Passed(gaps, gaps)
+
+
+def _put_back(folder: Folder, cursor: Cursor) -> bool:
+    """A directory's time goes back with a snapshot, with tar, rsync or cp, and with the clock."""
+    for part, before in zip(_PARTS, (cursor.next_key, cursor.version), strict=True):
+        try:
+            status = os.lstat(folder.address + b"/" + part)
+        except OSError:
+            if before:
+                return True
+            continue
+        clock_is_behind = time.time() < before / 1e9 + CATCH_UP_SECONDS
+        set_by_clock = clock_is_behind and status.st_mtime_ns == status.st_ctime_ns
+        if status.st_mtime_ns < before and not set_by_clock:
+            return True
+    return False
 
 
 def _latest(
@@ -294,7 +350,7 @@ def _rewritten(
         times = [os.lstat(folder.address + b"/" + files[key]).st_mtime for key in sample]
     except OSError:
         return False
-    return bool(times) and since < min(times) and max(times) <= time.time()
+    return bool(times) and since < min(times)
 
 
 def _flag_letters(folder: Folder) -> dict[int, int]:

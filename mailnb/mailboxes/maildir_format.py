@@ -15,6 +15,7 @@ from mailnb.mailboxes.mailbox import flags_from, folder_name
 PARTS = ("new", "cur")
 NO_FOLDERS = (*PARTS, "tmp", "lost+found")
 KEYWORDS_FILE = "dovecot-keywords"
+UIDS_FILE = "dovecot-uidlist"
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 # zstd, LZ4 in Dovecot's framing and the usual one, and Dovecot's mail_crypt.
 SERVER_ONLY = (b"\x28\xb5\x2f\xfd", b"Dovecot-LZ4", b"\x04\x22\x4d\x18", b"CRYPTED")
@@ -27,6 +28,8 @@ _UNPACKERS: dict[bytes, Callable[[BufferedReader], Any]] = {
 }
 _SYSTEM_FLAGS = {"S": "\\Seen", "R": "\\Answered", "F": "\\Flagged", "T": "\\Deleted"}
 _KEYWORD = re.compile(r"(?m)^(\d\d?) (\S+)")
+_NEXT_UID = re.compile(rb"3 .*\bN(\d{1,10})\b")
+_UID_LINE = re.compile(rb"(?m)^(\d{1,10}) [^:\n]*:([^:\n]+)")
 # File systems that forbid a colon get a semicolon or an exclamation mark.
 _INFO = re.compile(rb"[:;!]2,([A-Za-z]*)")
 
@@ -47,6 +50,17 @@ def flag_letters(keywords: bytes = b"") -> dict[int, int]:
 def flags_in(name: bytes, letters: Mapping[int, int]) -> int:
     found = _INFO.search(name)
     return sum({letters.get(letter, 0) for letter in found[1]}) if found else 0
+
+
+def uids_in(uid_list: bytes) -> tuple[int, list[bytes]] | None:
+    """How many UIDs Dovecot has given out, and the names that had one. None for another format."""
+    header, _, lines = uid_list.partition(b"\n")
+    if not (next_uid := _NEXT_UID.match(header)):
+        return None
+    listed = _UID_LINE.findall(lines)
+    # Lines are added at the end, and the header is brought up to date later.
+    given = max(int(next_uid[1]) - 1, int(listed[-1][0]) if listed else 0)
+    return given, [name for _, name in listed]
 
 
 def unpacked(file: BufferedReader) -> BufferedReader:

@@ -29,5 +29,7 @@ def log_pass(db: str, borrow: Borrow, report: Report) -> None:
         with suppress(StoreError), borrow() as spam:
             for warning in learning_warnings(spam, report.account.user):
                 log.warning("warning: %s", printable(warning, 2000))
+    for warning in report.warnings:
+        log.warning("warning: %s", printable(warning, 2000))
     for line in report.error_lines():
         log.error("error: sync of %s", line)

@@ -11,6 +11,8 @@ from mailnb.settings.section import Section
 
 # Each holds a thread and a connection for as long as sync runs.
 MAX_WATCHED = 200
+# Each holds a connection, and at the server a process, of which Dovecot allows 1,024.
+MAX_KEPT_OPEN = 500
 
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 
@@ -87,6 +89,7 @@ class ServerSettings(Source, frozen=True, kw_only=True):
     users_file: Path | None = None
     users_command: Command | None = None
     watch: tuple[str, ...] = ()
+    keep_open: Annotated[int, Meta(ge=0, le=MAX_KEPT_OPEN)] | None = None
     master_separator: Annotated[str, Meta(min_length=1)] | None = None
 
     def __post_init__(self) -> None:
@@ -112,6 +115,10 @@ class SyncSettings(Section, frozen=True):
     ordinary: tuple[str, ...] = ()
     server: ServerSettings | None = None
     accounts: tuple[AccountSettings, ...] = ()
+
+    @property
+    def kept_seconds(self) -> int:
+        return int(self.kept_days * 86_400)
 
     def __post_init__(self) -> None:
         watched = sum(account.watch or account.filter for account in self.accounts)

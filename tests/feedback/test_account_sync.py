@@ -21,8 +21,9 @@ from hypothesis.stateful import (
 )
 
 from mailnb import SpamFilter
-from mailnb.feedback import account_sync
+from mailnb.feedback import account_sync, teacher
 from mailnb.feedback.account_sync import AccountSync, sync_once
+from mailnb.learning import batches
 from mailnb.store.tables.folders import AccountRows
 from testbed.contents import assert_counts_are_the_ledgers_sum
 from testbed.mail import ALICE
@@ -54,6 +55,7 @@ class Mail:
     flagged: bool
     received: float
     folders: list
+    was_in_junk: bool
     arrived: bool = True
     answered: bool = False
     read: bool = False
@@ -61,9 +63,10 @@ class Mail:
     last_in: str | None = None
     label: tuple | None = None
     forgotten: bool = False
+    undecided: bool = False
 
-    def synced(self):
-        """Never enough flagged mail is delivered for a first sight of it to count as a rescue."""
+    def synced(self, learned):
+        """Where the table allows either of two labels, `learned` says which it was."""
         folder = self.folders[-1] if self.folders else "Trash"
         before, moved = self.last_in, self.arrived and SIDES[folder]
         self.arrived = False
@@ -71,6 +74,10 @@ class Mail:
             self.last_in = folder
         if moved and before and SIDES[before] != SIDES[folder]:
             self.label = (SIDES[folder], "strong")
+        elif (moved and not before and learned in self.perhaps(SIDES[folder])) or (
+            self.undecided and learned == STRONG_HAM and not self.label
+        ):
+            self.label = learned
         elif self.label or self.forgotten or self.flagged or not any(map(SIDES.get, self.folders)):
             return
         elif SIDES[self.last_in] == "spam":
@@ -79,6 +86,13 @@ class Mail:
             kept = self.read and time.time() > self.received + 3 * DAY
             filed = moved and before and before != folder
             self.label = WEAK_HAM if self.answered or kept or filed else None
+
+    def perhaps(self, side):
+        """What it may teach when it is first seen, if the gaps in the UIDs allow."""
+        if side == "spam":
+            return [] if self.flagged else [STRONG_SPAM]
+        self.undecided = self.flagged and self.was_in_junk
+        return [STRONG_HAM, WEAK_HAM] if self.undecided else []
 
 
 class Mailbox(RuleBasedStateMachine):
@@ -94,21 +108,27 @@ class Mailbox(RuleBasedStateMachine):
     def teardown(self):
         self.stack.close()
 
-    @initialize(folders=st.lists(st.sampled_from(["INBOX", "Junk"]), min_size=2, max_size=4))
-    def start(self, folders):
+    @initialize(
+        folders=st.lists(st.sampled_from(["INBOX", "Junk"]), min_size=2, max_size=4),
+        filing=st.booleans(),
+    )
+    def start(self, folders, filing):
+        self.filing = True
         for folder in SIDES:
             self.person.create(folder)
         for folder in folders:
             self.deliver(folder, flagged=False, read=folder == "INBOX")
+        self.filing = filing
 
     @rule(folder=st.sampled_from(["INBOX", "Junk"]), flagged=st.booleans(), read=st.booleans())
     def deliver(self, folder, flagged, read):
-        flagged = flagged and sum(mail.flagged for mail in self.mails) < 5
+        folder = "INBOX" if not self.filing else "Junk" if flagged else folder
         # Dated by the real clock: Dovecot takes no date in the future.
         raw = self.person.gets(
             folder, *[SEEN] * read, headers=FLAGGED * flagged, days_ago=self.days
         )
-        self.mails.append(Mail(raw, flagged, time.time() - self.days * DAY, [folder], read=read))
+        received = time.time() - self.days * DAY
+        self.mails.append(Mail(raw, flagged, received, [folder], folder == "Junk", read=read))
 
     @rule(which=ANY, to=FOLDERS, how=st.sampled_from(["move", "copy", "append"]))
     def move(self, which, to, how):
@@ -124,6 +144,7 @@ class Mailbox(RuleBasedStateMachine):
         if how != "move":
             self.person.expunge(mail.raw, source)
         mail.folders, mail.arrived = [to], True
+        mail.was_in_junk |= SIDES[to] == "spam"
 
     @rule(which=ANY, to=st.sampled_from(["INBOX", "Archive", "Junk"]))
     def copy(self, which, to):
@@ -159,7 +180,7 @@ class Mailbox(RuleBasedStateMachine):
     def sync(self):
         self.person.sync()
         for mail in self.mails:
-            mail.synced()
+            mail.synced(self.person.label(mail.raw))
 
     @rule(statements=st.integers(0, 25))
     def sync_and_be_killed(self, statements):
@@ -174,10 +195,9 @@ class Mailbox(RuleBasedStateMachine):
 
         with suppress(Killed), mock.patch.object(db, "rows", run_or_die):
             self.person.sync()
-        # A pass this small is one transaction: it has happened wholly, or not at all.
+        # If it got as far as to write anything, the next pass completes it.
         if rows.state() != before:
-            for mail in self.mails:
-                mail.synced()
+            self.sync()
 
     @invariant()
     def labels_agree_with_the_table_and_counts_with_the_ledger(self):
@@ -196,7 +216,7 @@ def test_labels_follow_the_table_whatever_happens(new_imap_person, where, exampl
 
 
 def test_a_first_sync_that_is_killed_goes_on_where_it_was(new_person, location, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(account_sync, "LESSONS_AT_ONCE", 4)
+    monkeypatch.setattr(batches, "LESSONS_AT_ONCE", 4)
     monkeypatch.setattr(account_sync, "PASS_SECONDS", 0)
     person = new_person("maildir")
     person.configure(location)
@@ -217,15 +237,15 @@ def test_two_processes_that_see_one_move_learn_it_once(new_person, location):  #
     mail = person.gets()
     person.sync()
     person.move(mail, "INBOX", "Junk")
-    lesson_of = account_sync.Lesson.of
+    lesson_of = teacher.Lesson.of
 
     def overtake(*arguments, **options):
-        with mock.patch.object(account_sync.Lesson, "of", lesson_of), SpamFilter(location) as other:
+        with mock.patch.object(teacher.Lesson, "of", lesson_of), SpamFilter(location) as other:
             sync_once(other, person.account)
             assert person.label(mail) == STRONG_SPAM
             other.learn(ALICE, mail, "ham")
         return lesson_of(*arguments, **options)
 
-    with mock.patch.object(account_sync.Lesson, "of", overtake):
+    with mock.patch.object(teacher.Lesson, "of", overtake):
         assert not person.sync().outcomes
     assert person.label(mail) == STRONG_HAM

@@ -137,15 +137,32 @@ def test_in_shadow_mode_no_header_is_ours(person):
     assert person.labels(person.gets("Junk", headers=FLAGGED)) == [WEAK_SPAM]
 
 
-def test_flagged_mail_outside_junk_is_ham_only_if_the_rest_reaches_junk(person):
-    assert person.labels(person.gets(headers=FLAGGED)) == [None]
-    for _ in range(20):
+@pytest.mark.parametrize(("in_junk", "label"), [(9, WEAK_HAM), (8, None)])
+def test_old_flagged_mail_outside_junk_is_ham_only_if_the_rest_reached_junk(person, in_junk, label):
+    for _ in range(in_junk):
         person.gets("Junk", headers=FLAGGED)
-    assert person.labels(person.gets(headers=FLAGGED)) == [WEAK_HAM]
-    # The Sieve rule breaks.
-    assert person.labels(*(person.gets(headers=FLAGGED) for _ in range(3))) == [None] * 3
+    assert person.labels(person.gets(headers=FLAGGED)) == [label]
     status = account_status(person.spam.db, person.account)
-    assert (status.flagged_in_junk, status.flagged_elsewhere) == (20, 5)
+    assert (status.flagged_in_junk, status.flagged_elsewhere) == (in_junk, 1)
+
+
+def test_what_only_the_filter_ahead_flagged_is_learned(person):
+    ahead = FLAGGED.replace(b"by=mailnb", b"by=mailnb rule=upstream")
+    left, rescued = (person.gets("Junk", headers=ahead) for _ in range(2))
+    assert person.labels(left, rescued) == [WEAK_SPAM, WEAK_SPAM]
+    person.move(rescued, "Junk", "INBOX")
+    assert person.labels(rescued) == [STRONG_HAM]
+
+
+def test_junk_counts_as_opened_once_mail_is_read_there(person):
+    read, flagged = person.gets("INBOX", SEEN), person.gets("Junk", headers=FLAGGED)
+    person.sync()
+    person.move(read, "INBOX", "Junk")
+    person.sync()
+    assert person.records().state.junk_opened_at is None
+    person.flag(flagged, "Junk", SEEN)
+    person.sync()
+    assert person.records().state.junk_opened_at
 
 
 @pytest.mark.parametrize(

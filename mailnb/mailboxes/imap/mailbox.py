@@ -24,6 +24,7 @@ from mailnb.mailboxes.mailbox import (
     FolderError,
     Glimpse,
     Listed,
+    Passed,
     Scan,
     Stop,
     check_folder_count,
@@ -98,7 +99,8 @@ class Imap:
             now = self._select(folder)
             if cursor is None or cursor.validity != now.validity:
                 flags = self._last_flags(now, limit)
-                return Scan(now, flags, now.count, renumbered=cursor is not None)
+                gaps = max(0, now.next_key - 1 - now.count)
+                return Scan(now, flags, now.count, cursor is not None, passed=Passed(gaps, gaps))
             came = self._count_from(cursor.next_key, now)
             if (
                 now.next_key < cursor.next_key
@@ -110,7 +112,8 @@ class Imap:
             flags = self._known_flags(cursor, now, known, intact=now.count == cursor.count + came)
             arrivals = self._last_flags(now, min(came, limit))
             flags |= {k: f for k, f in arrivals.items() if k >= cursor.next_key}
-            return Scan(now, flags, now.count)
+            gaps = now.next_key - cursor.next_key - came
+            return Scan(now, flags, now.count, passed=Passed(gaps, gaps))
 
     def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
         saved = " SAVEDATE" if self._client.has_capability("SAVEDATE") else ""

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from mailnb.feedback import changes
+from mailnb.feedback.changes import backlog, reading
 from mailnb.feedback.records import Records
 from testbed.mail import ALICE
 from testbed.people import (
@@ -171,8 +171,8 @@ def test_a_backup_uploaded_on_top_takes_no_move_back(person):
 
 
 def test_what_is_remembered_is_bounded_and_forgetting_is_no_move(person, monkeypatch):
-    monkeypatch.setattr(changes, "FOLDER_ROOM", 3)
-    monkeypatch.setattr(changes, "GONE_ROOM", 2)
+    monkeypatch.setattr(reading, "FOLDER_ROOM", 3)
+    monkeypatch.setattr(backlog, "GONE_ROOM", 2)
     old = [person.gets(days_ago=40 - day) for day in range(6)]
     for _ in range(8):
         person.sync()
@@ -189,7 +189,7 @@ def crowded(person, monkeypatch):
     """The two messages given for each of these folders are too old to be followed."""
 
     def fill(*folders):
-        monkeypatch.setattr(changes, "FOLDER_ROOM", 3)
+        monkeypatch.setattr(reading, "FOLDER_ROOM", 3)
         person.create("Junk")
         mails = [[person.gets(folder, days_ago=40 - day) for day in range(5)] for folder in folders]
         person.sync()

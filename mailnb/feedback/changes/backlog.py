@@ -1,0 +1,77 @@
+"""What is done about more mail than can be learned, followed or remembered. Pure functions."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import median_high
+from typing import NamedTuple
+
+from mailnb.feedback.changes.look import Look, Newcomer, Reading
+from mailnb.feedback.records import FolderState, State
+from mailnb.feedback.rules import TEACHINGS, Called, Memory, Side
+
+# How many messages are remembered after they have left all the folders that are read.
+GONE_ROOM = 5000
+# What was last in Junk is remembered this much longer: it can still be rescued from Trash.
+JUNK_GRACE_SECONDS = 30 * 86_400
+
+
+class OlderPart(NamedTuple):
+    """A folder's copies that are too old to be followed."""
+
+    size: int
+    # By when they had been received.
+    horizon: float
+    # One of them has left.
+    shrank: bool
+
+
+def older_part(
+    reading: Reading, old: FolderState | None, messages: Mapping[int, Memory], now: float
+) -> OlderPart:
+    old = None if reading.scan.renumbered else old
+    count = max(0, reading.scan.total - len(reading.flags))
+    expected = (old.older if old else 0) + len(reading.let_go)
+    times = [old.horizon if old else 0]
+    times += [messages[reading.followed[key].fingerprint].received + 1 for key in reading.let_go]
+    if count > expected and reading.newcomers:
+        # Mail is filed out of order, so the earliest of those followed would be too early.
+        times.append(median_high(each.received for each in reading.newcomers))
+    return OlderPart(count, min(max(times), now) if count else 0, count < expected)
+
+
+def older_origin(
+    came: Sequence[Newcomer], look: Look, state: State, shrunk: set[Side]
+) -> Side | None:
+    """The other side, if an unremembered message's date shows it to be from an older part there."""
+    first, readings = came[0], [look.readings[each.copy.folder] for each in came]
+    origins = {old.side for old in state.folders.values() if 0 < first.received <= old.horizon}
+    left = origins & shrunk
+    # COPY leaves no gap. Nor does an import, which must be no rescue and no verdict of ours.
+    copied = first.called is Called.NOT_SPAM and not any(each.new for each in readings)
+    if not left and copied and origins == {Side.ORDINARY}:
+        left = origins
+    if len(left) == 1 and not any(each.side in left for each in readings):
+        return left.pop()
+    return None
+
+
+def not_worth_learning(
+    backlog: Iterable[int], messages: Mapping[int, Memory], most: int, now: float
+) -> list[int]:
+    """Of mail that was there before its folder was first read, all but the latest of each label."""
+    by_label = defaultdict(list)
+    for fingerprint in backlog:
+        memory = messages.get(fingerprint)
+        if memory and memory.cause and memory.due <= now and not TEACHINGS[memory.cause].strong:
+            by_label[TEACHINGS[memory.cause].label].append((-memory.received, fingerprint))
+    return [fingerprint for dated in by_label.values() for _, fingerprint in sorted(dated)[most:]]
+
+
+def long_gone(messages: Mapping[int, Memory]) -> list[int]:
+    gone = [
+        (memory.touched + JUNK_GRACE_SECONDS * (memory.side is Side.JUNK), fingerprint)
+        for fingerprint, memory in messages.items()
+        if not memory.copies
+    ]
+    return [fingerprint for _, fingerprint in heapq.nsmallest(len(gone) - GONE_ROOM, gone)]

@@ -1,0 +1,277 @@
+"""From what was remembered and what a look found, to what is remembered next. No I/O."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mailnb.feedback import rules
+from mailnb.feedback.changes import backlog, unseen
+from mailnb.feedback.changes.look import Look, Newcomer, Reading
+from mailnb.feedback.changes.upheaval import find_upheaval, vanished
+from mailnb.feedback.fingerprint import content_of
+from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, FolderState, State
+from mailnb.feedback.rules import Arrival, Cause, Circumstances, Memory, Side, Sighting
+from mailnb.mailboxes.mailbox import DELETED, JUNK_KEYWORD, SEEN, UNKNOWN, Passed
+from mailnb.settings.sync import SyncSettings
+
+
+class Changes(NamedTuple):
+    state: State
+    messages: dict[int, Memory]
+    # How many are newly found unreadable, and how many a lone account's filter is to leave.
+    unreadable: int
+    perhaps_rescued: int
+
+
+def is_quiet(look: Look, state: State) -> bool:
+    """If so, no message has changed and none need be loaded."""
+    return not (look.readings or vanished(look, state) or state.unfinished)
+
+
+def begun(look: Look, state: State, now: float) -> State:
+    """All that a quiet look changes."""
+    return replace(state, started_at=state.started_at or int(now), unread_folders=look.untaught)
+
+
+def compare(
+    look: Look, state: State, messages: Mapping[int, Memory], settings: SyncSettings, now: float
+) -> Changes:
+    return _Comparison(look, state, messages, now).changes(settings)
+
+
+class _Comparison:
+    """Changes none of its arguments."""
+
+    def __init__(
+        self, look: Look, state: State, messages: Mapping[int, Memory], now: float
+    ) -> None:
+        self._look, self._state, self._messages = look, state, messages
+        self._readings = look.readings
+        self._now = int(now)
+        self._old = {old.number: old for old in state.folders.values()}
+        self._sides = {n: each.side for n, each in self._old.items()}
+        self._sides |= {n: each.side for n, each in look.readings.items()}
+        self._newcomers = _by_message(look, messages)
+        self._upheaval = find_upheaval(look, state, messages, self._newcomers)
+        self._older = {
+            number: backlog.older_part(reading, self._old.get(number), messages, now)
+            for number, reading in look.readings.items()
+        }
+        self._shrunk = {self._sides[n] for n, part in self._older.items() if part.shrank}
+
+    def changes(self, settings: SyncSettings) -> Changes:
+        before = {f: memory for f, memory in self._messages.items() if self._has_changed(f, memory)}
+        before |= {f: self._unremembered(c) for f, c in self._newcomers.items() if f not in before}
+        seen = {f: self._sightings(f, memory) for f, memory in before.items()}
+        strangers = {
+            f: stranger
+            for f, memory in before.items()
+            if memory.side is None and (stranger := self._stranger(f))
+        }
+        traffic = self._traffic(before)
+        found = unseen.find_moves(list(strangers.values()), traffic, self._state, self._now)
+
+        messages, kept_seconds = dict(self._messages), settings.kept_seconds
+        for fingerprint, memory in before.items():
+            given = Circumstances(self._now, kept_seconds, fingerprint in found.perhaps_rescued)
+            after = rules.observe(memory, seen[fingerprint], given)
+            if self._upheaval.uproots(memory):
+                after = self._uprooted(memory, after)
+            messages[fingerprint] = after
+        for fingerprint in found.moved & messages.keys():
+            messages[fingerprint] = rules.moved_unseen(messages[fingerprint])
+
+        to_judge = self._to_judge(strangers, messages)
+        spared = unseen.likeliest_rescued(to_judge, traffic.junk.least)
+        for fingerprint in {each.fingerprint for each in to_judge} - spared:
+            messages[fingerprint] = replace(messages[fingerprint], unjudged=True)
+
+        waiting = self._state.backlog + [f for f in strangers if self._is_old(messages[f])]
+        if not self._look.postponed:
+            surplus = backlog.not_worth_learning(waiting, messages, settings.first_sync, self._now)
+            messages |= {f: rules.learned(messages[f]) for f in surplus}
+        opened = any(_shows_junk_opened(memory, messages[f]) for f, memory in before.items())
+        for fingerprint in backlog.long_gone(messages):
+            del messages[fingerprint]
+        state = replace(
+            begun(self._look, self._state, self._now),
+            folders=self._folders(),
+            last_number=max([self._state.last_number, *self._readings]),
+            unfinished=sorted(self._look.postponed),
+            backlog=waiting if self._look.postponed else [],
+            landings=found.landings,
+            undecided=found.undecided,
+            others_file=found.others_file,
+            gaps_at=found.gaps_at,
+            junk_opened_at=self._now if opened else self._state.junk_opened_at,
+        )
+        return Changes(state, messages, self._newly_unreadable(), len(spared))
+
+    def _has_changed(self, fingerprint: int, memory: Memory) -> bool:
+        return fingerprint in self._newcomers or any(
+            self._flags_now(copy) != copy.flags for copy in memory.copies
+        )
+
+    def _flags_now(self, copy: rules.Copy) -> int | None:
+        """None once it is gone, or no longer followed."""
+        if copy.folder in self._upheaval.replaced:
+            return None
+        reading = self._readings.get(copy.folder)
+        return reading.flags.get(copy.key) if reading else copy.flags
+
+    def _unremembered(self, came: Sequence[Newcomer]) -> Memory:
+        memory = Memory(min(self._now, int(came[0].received)), came[0].called)
+        if any(self._upheaval.disturbs(self._readings[each.copy.folder]) for each in came):
+            return memory
+        origin = backlog.older_origin(came, self._look, self._state, self._shrunk)
+        return replace(memory, side=origin or self._left_behind(came))
+
+    def _left_behind(self, came: Sequence[Newcomer]) -> Side | None:
+        """Some clients move by copying, and mark the original for deletion."""
+        live = {self._sides[each.copy.folder] for each in came if not each.copy.flags & DELETED}
+        left = {self._sides[each.copy.folder] for each in came} - live
+        ours = self._state.lone and Side.JUNK in live
+        return left.pop() if live and left and not ours else None
+
+    def _sightings(self, fingerprint: int, before: Memory) -> list[Sighting]:
+        sightings = []
+        # Clients undo a move by taking \Deleted off the original.
+        undeleted = Arrival.DOUBTFUL if self._upheaval.restored else Arrival.MOVED
+        for copy in before.copies:
+            if (flags := self._flags_now(copy)) is not None:
+                arrival = undeleted if copy.flags & ~flags & DELETED else None
+                now = replace(copy, flags=flags)
+                sightings.append(Sighting(now, self._sides[copy.folder], arrival))
+        stayed = bool(rules.live(sightings))
+        for each in self._newcomers.get(fingerprint, ()):
+            reading = self._readings[each.copy.folder]
+            arrival = self._upheaval.arrival(before, reading)
+            if stayed and self._state.in_first_sync(reading.folder):
+                arrival = Arrival.CARRIED  # an earlier slice had only not got this far
+            sightings.append(Sighting(each.copy, reading.side, arrival, each.saved))
+        return sightings
+
+    def _stranger(self, fingerprint: int) -> unseen.Stranger | None:
+        came = [each for each in self._newcomers.get(fingerprint, ()) if _is_live(each)]
+        if not came:
+            return None
+        readings = [self._readings[each.copy.folder] for each in came]
+        in_junk = any(reading.side is Side.JUNK for reading in readings)
+        # Mail on both sides, or marked as junk by its reader, is for the plain rules.
+        mixed = in_junk and any(reading.side is not Side.JUNK for reading in readings)
+        disowned = not in_junk and any(each.copy.flags & JUNK_KEYWORD for each in came)
+        old = any(
+            self._state.in_first_sync(reading.folder) or self._upheaval.disturbs(reading)
+            for reading in readings
+        )
+        in_inbox = any(reading.folder.is_inbox for reading in readings)
+        newcomer = came[0]._replace(fingerprint=fingerprint)
+        return unseen.Stranger(newcomer, in_junk, in_inbox, old or mixed or disowned)
+
+    def _traffic(self, before: Mapping[int, Memory]) -> unseen.Traffic:
+        passed: dict[Side, list[Passed]] = {side: [] for side in Side}
+        for reading in self._readings.values():
+            passed[reading.side].append(self._passed(reading))
+        junk, ordinary = (
+            Passed(
+                sum(each.least for each in passed[side]), sum(each.most for each in passed[side])
+            )
+            for side in (Side.JUNK, Side.ORDINARY)
+        )
+        lost = sum(
+            self._sides[copy.folder] is Side.ORDINARY
+            and self._flags_now(copy) is None
+            and not (
+                copy.folder in self._readings and copy.key in self._readings[copy.folder].let_go
+            )
+            and all(each.copy.folder == copy.folder for each in self._newcomers.get(f, ()))
+            for f, memory in before.items()
+            for copy in memory.copies
+        )
+        return unseen.Traffic(junk, ordinary, lost)
+
+    def _passed(self, reading: Reading) -> Passed:
+        """A folder that was only renamed still has the gaps of its whole life."""
+        if self._upheaval.disturbs(reading) or (reading.new and self._upheaval.replaced):
+            return UNKNOWN
+        old = self._old.get(reading.number)
+        came = {each.fingerprint for each in reading.newcomers}
+        ours = len(set(old.moved_here) - came) if old else 0
+        least, most = reading.scan.passed
+        return Passed(max(0, least - ours), max(0, most - ours))
+
+    def _uprooted(self, before: Memory, after: Memory) -> Memory:
+        """What a folder was about to teach in its old role is not taught."""
+        if before.folder in self._upheaval.recast and after.cause == before.cause:
+            after = replace(after, cause=None, due=0)
+        return after if after.copies else replace(after, orphaned=True)
+
+    def _is_old(self, memory: Memory) -> bool:
+        reading = self._readings.get(memory.folder)
+        return bool(reading and (reading.new or self._upheaval.disturbs(reading)))
+
+    def _to_judge(
+        self, strangers: Mapping[int, unseen.Stranger], messages: Mapping[int, Memory]
+    ) -> list[Newcomer]:
+        """A new message may be in other folders too, as Gmail's are that have a label."""
+        return [
+            each.newcomer
+            for f, each in strangers.items()
+            if self._state.lone and each.in_inbox and not each.in_junk
+            if not messages[f].crossed and not self._is_old(messages[f])
+        ]
+
+    def _folders(self) -> dict[str, FolderState]:
+        gone = vanished(self._look, self._state)
+        folders = {name: old for name, old in self._state.folders.items() if name not in gone}
+        for number, reading in self._readings.items():
+            name, older = reading.folder.name, self._older[number]
+            retry_at = self._now + RETRY_UNREADABLE_SECONDS if reading.unread else math.inf
+            folders[name] = FolderState(
+                number,
+                reading.side,
+                reading.scan.cursor,
+                reading.unread,
+                0 if name in self._look.postponed else retry_at,
+                older.size,
+                older.horizon,
+            )
+        return folders
+
+    def _newly_unreadable(self) -> int:
+        return sum(
+            reading.new or key not in self._old[number].unreadable
+            for number, reading in self._readings.items()
+            if reading.folder.name not in self._look.postponed
+            for key in reading.unread
+        )
+
+
+def _by_message(look: Look, messages: Mapping[int, Memory]) -> dict[int, list[Newcomer]]:
+    by_content: dict[int, int] | None = None
+    found = defaultdict(list)
+    for reading in look.readings.values():
+        for each in reading.newcomers:
+            fingerprint = each.fingerprint
+            # Some programs upload a message without the headers that delivery gave it.
+            if fingerprint == content_of(fingerprint) and fingerprint not in messages:
+                if by_content is None:
+                    by_content = {content_of(known): known for known in messages}
+                fingerprint = by_content.get(fingerprint, fingerprint)
+            found[fingerprint].append(each)
+    return dict(found)
+
+
+def _is_live(newcomer: Newcomer) -> bool:
+    return not newcomer.copy.flags & DELETED
+
+
+def _shows_junk_opened(before: Memory, after: Memory) -> bool:
+    """Mail that was read and then junked is no sign of it."""
+    was_read, is_read = (any(c.flags & SEEN for c in each.copies) for each in (before, after))
+    read_there = after.side is Side.JUNK and after.cause is not Cause.MOVED_TO_JUNK
+    rescued = after.cause is Cause.RESCUED and before.cause is not Cause.RESCUED
+    return rescued or (read_there and is_read and not was_read)

@@ -1,0 +1,170 @@
+"""Reads what has changed in an account's folders. It decides nothing, and changes no record.
+
+A folder that cannot be read is left out. A first sync is read in slices, so that one that is cut
+off keeps what it has.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from mailnb.feedback.changes.look import Followed, Look, Newcomer, Reading
+from mailnb.feedback.fingerprint import read_fingerprint
+from mailnb.feedback.records import FolderState, Records
+from mailnb.feedback.rules import Called, Copy, Side, side_of
+from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox, MailboxError
+from mailnb.mailboxes.roles import Role
+
+# How many messages are followed: in one folder, and in all Junk folders or all ordinary ones
+# beside the inbox.
+FOLDER_ROOM = 5000
+SHARED_ROOM = 10_000
+LEAST_ROOM = 20
+GLIMPSES_AT_ONCE = 200
+SLICE_SECONDS = 3
+
+
+class Reader:
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        records: Records,
+        now: float,
+        *,
+        believed: bool,
+        alive: Callable[[], None],
+    ) -> None:
+        """`believed` says that headers naming mailnb are ours. `alive` is called at each step."""
+        self._mailbox = mailbox
+        self._records = records
+        self._state = records.state
+        self._now = now
+        self._believed = believed
+        self._alive = alive
+        self._deadline = time.monotonic() + SLICE_SECONDS
+        self._last_number = self._state.last_number
+
+    def look(self, folders: Sequence[Folder]) -> Look:
+        look = Look(list(folders))
+        taught = {folder: side for folder in folders if (side := side_of(folder))}
+        sharing = Counter(side for folder, side in taught.items() if not folder.is_inbox)
+        look.postponed = {folder.name for folder in taught if self._state.in_first_sync(folder)}
+        try:
+            # Junk first: what has left it by then is sure to be found where it went.
+            for folder in sorted(taught, key=lambda each: taught[each] is not Side.JUNK):
+                share = FOLDER_ROOM if folder.is_inbox else SHARED_ROOM // sharing[taught[folder]]
+                self._read(look, folder, taught[folder], min(FOLDER_ROOM, max(LEAST_ROOM, share)))
+            look.untaught = self._untaught(look, [each for each in folders if each not in taught])
+        except MailboxError as error:
+            first = self._state.in_first_sync
+            look.readings = {n: each for n, each in look.readings.items() if first(each.folder)}
+            if not look.readings:
+                raise
+            look.untaught, look.failure = self._state.unread_folders, error
+        return look
+
+    def _read(self, look: Look, folder: Folder, side: Side, room: int) -> None:
+        if self._is_time_up(look, folder):
+            return
+        old = self._state.folders.get(folder.name)
+        old = old if old and old.side is side else None
+        try:
+            if not (
+                old and self._now < old.retry_at and self._mailbox.unchanged(folder, old.cursor)
+            ):
+                reading = self._scan(folder, side, old, room)
+                look.readings[reading.number] = reading
+                if not self._glimpse(look, reading):
+                    return
+        except FolderError as error:
+            look.problems[folder.name] = str(error)
+        finally:
+            self._alive()
+        look.postponed.discard(folder.name)
+
+    def _scan(self, folder: Folder, side: Side, old: FolderState | None, room: int) -> Reading:
+        followed = self._followed[old.number] if old else {}
+        known = {key: followed[key].flags for key in self._latest(followed, room)}
+        if old:
+            scan = self._mailbox.scan(folder, old.cursor, known | old.unreadable, FOLDER_ROOM)
+        else:
+            scan = self._mailbox.scan(folder, None, {}, room)
+            self._last_number += 1
+        flags = dict(list(scan.flags.items())[-room:]) if scan.renumbered else scan.flags
+        fresh = [key for key in flags if scan.renumbered or key not in known]
+        # What failed before comes last, so that it cannot keep new mail from being read.
+        fresh.sort(key=lambda key: bool(old and key in old.unreadable))
+        return Reading(
+            folder,
+            old.number if old else self._last_number,
+            side,
+            scan,
+            new=not old or self._state.in_first_sync(folder),
+            flags=flags,
+            followed=followed,
+            let_go=set() if scan.renumbered else followed.keys() - known.keys(),
+            unread={key: flags[key] for key in fresh},
+        )
+
+    def _glimpse(self, look: Look, reading: Reading) -> bool:
+        """False if time ran out."""
+        keys, failure = list(reading.unread), None
+        for start in range(0, len(keys), GLIMPSES_AT_ONCE):
+            if self._is_time_up(look, reading.folder):
+                return False
+            try:
+                for each in self._mailbox.glimpse(reading.folder, keys[start:][:GLIMPSES_AT_ONCE]):
+                    fingerprint, called = read_fingerprint(each)
+                    called = called if self._believed else Called.NOT_SPAM
+                    copy = Copy(reading.number, each.key, reading.unread.pop(each.key))
+                    newcomer = Newcomer(fingerprint, called, each.received, each.saved, copy)
+                    reading.newcomers.append(newcomer)
+            except FolderError as error:
+                failure = error
+            self._alive()
+        if failure:
+            if not reading.newcomers:
+                del look.readings[reading.number]
+            raise failure
+        return True
+
+    def _is_time_up(self, look: Look, folder: Folder) -> bool:
+        """Never before something has been gained."""
+        return (
+            folder.name in look.postponed
+            and time.monotonic() > self._deadline
+            and any(each.newcomers for each in look.readings.values())
+        )
+
+    def _untaught(self, look: Look, folders: Sequence[Folder]) -> dict[str, int]:
+        """A Trash's validity is asked for when it is new, or may have just been renamed."""
+        known = self._state.unread_folders
+        appeared = any(reading.new for reading in look.readings.values())
+        return {
+            folder.name: self._validity(folder)
+            if folder.role is Role.TRASH and (folder.name not in known or appeared)
+            else known.get(folder.name, 0)
+            for folder in folders
+        }
+
+    def _validity(self, folder: Folder) -> int:
+        try:
+            return self._mailbox.scan(folder, None, {}, 0).cursor.validity
+        except FolderError:
+            return 0
+
+    @cached_property
+    def _followed(self) -> dict[int, dict[int, Followed]]:
+        by_folder: dict[int, dict[int, Followed]] = defaultdict(dict)
+        for fingerprint, memory in self._records.messages.items():
+            for copy in memory.copies:
+                by_folder[copy.folder][copy.key] = Followed(fingerprint, copy.flags)
+        return by_folder
+
+    def _latest(self, followed: dict[int, Followed], room: int) -> list[int]:
+        def recency(key: int) -> tuple[int, int, int]:
+            memory = self._records.messages[followed[key].fingerprint]
+            return memory.touched, memory.received, key
+
+        return list(followed) if len(followed) <= room else sorted(followed, key=recency)[-room:]

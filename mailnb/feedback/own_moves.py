@@ -1,0 +1,70 @@
+"""Moves mail on mailnb's own behalf, as a sweep or the page does, so that sync learns nothing.
+
+The move is announced in the account's records before it is made. If a crash follows, the arrival
+still teaches nothing. A person who moves the message back afterwards teaches as with any move.
+"""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from mailnb.feedback import rules
+from mailnb.feedback.fingerprint import read_fingerprint
+from mailnb.feedback.records import ATTEMPTS, Borrow, Records
+from mailnb.feedback.rules import Copy, Memory
+from mailnb.mailboxes.accounts import Account
+from mailnb.mailboxes.mailbox import Cursor, Folder, FolderError, Glimpse, Mailbox
+from mailnb.store.tables.folders import OvertakenError
+
+
+def move_unlearned(
+    account: Account,
+    borrow: Borrow,
+    mailbox: Mailbox,
+    *,
+    source: Folder,
+    cursor: Cursor,
+    keys: Sequence[int],
+    target: Folder,
+) -> None:
+    """As `Mailbox.refile`, into Junk or out of it. Any `Records` loaded before are stale after."""
+    glimpses = {read_fingerprint(each)[0]: each for each in mailbox.glimpse(source, keys)}
+
+    def announce(records: Records) -> None:
+        for fingerprint, glimpse in glimpses.items():
+            memory = records.messages.get(fingerprint) or _first_memory(records, source, glimpse)
+            records.remember(fingerprint, replace(memory, expected=rules.side_of(target)))
+
+    def conclude(records: Records, *, made: bool) -> None:
+        for fingerprint in glimpses:
+            if (memory := records.messages.get(fingerprint)) and memory.expected:
+                after = rules.own_move_made(memory) if made else replace(memory, expected=None)
+                records.remember(fingerprint, after)
+                if made and (folder := records.state.folders.get(target.name)):
+                    folder.moved_here.append(fingerprint)
+
+    _change(account, borrow, announce)
+    try:
+        mailbox.refile(source, cursor, keys, target)
+    except FolderError:  # refused; after any other failure it may have been made
+        _change(account, borrow, lambda records: conclude(records, made=False))
+        raise
+    _change(account, borrow, lambda records: conclude(records, made=True))
+
+
+def _first_memory(records: Records, source: Folder, glimpse: Glimpse) -> Memory:
+    """With its copy, or a pass that came before the move would take that for an arrival."""
+    folder = records.state.folders.get(source.name)
+    copies = (Copy(folder.number, glimpse.key, 0),) if folder else ()
+    return Memory(int(glimpse.received), copies=copies, side=rules.side_of(source), settled=True)
+
+
+def _change(account: Account, borrow: Borrow, change: Callable[[Records], None]) -> None:
+    for attempts_left in reversed(range(ATTEMPTS)):
+        records = Records(account, borrow)
+        change(records)
+        try:
+            return records.commit()
+        except OvertakenError:
+            if not attempts_left:
+                raise

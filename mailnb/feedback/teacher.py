@@ -1,0 +1,162 @@
+"""Learns the labels that are due, in short transactions that also say that they were learned.
+
+Mail is fetched and read before a transaction begins. What is not yet learned stays due.
+"""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from itertools import chain, zip_longest
+
+from msgspec.structs import replace
+
+from mailnb.feedback import reversals
+from mailnb.feedback.bodies import Bodies
+from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, Borrow, Records
+from mailnb.feedback.report import UNREADABLE, Report
+from mailnb.feedback.rules import DELIBERATE, TEACHINGS, Called, Cause, Memory, learned
+from mailnb.learning.batches import in_batches
+from mailnb.learning.lesson import Lesson, Outcome
+
+# A pass that learns this many has probably learned them out of order.
+BULK = 20
+# Longer than a writer that waits for SQLite's lock sleeps between two tries.
+BULK_PAUSE_SECONDS = 0.12
+
+
+class _Turns:
+    """Bulk learning writes one account at a time, and leaves the lock free in between."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._next_at = 0.0
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        with self._lock:
+            time.sleep(max(0, self._next_at - time.monotonic()))
+            try:
+                yield
+            finally:
+                self._next_at = time.monotonic() + BULK_PAUSE_SECONDS
+
+
+_turns = _Turns()
+
+
+class Teacher:
+    def __init__(self, bodies: Bodies, records: Records, borrow: Borrow, report: Report) -> None:
+        self._bodies = bodies
+        self._records = records
+        self._borrow = borrow
+        self._report = report
+        self._user = report.account.user
+
+    def teach(self, now: float, deadline: float, *, dry_run: bool) -> None:
+        """`deadline` is on the monotonic clock. What is left by then is the report's backlog."""
+        due = _in_learning_order(self._records, now)
+        self._report.backlog = len(due)
+        deliberate = sum(cause in DELIBERATE for _, cause in due)
+        for batch in map(dict, in_batches(due)):
+            deliberate -= len(batch)
+            if dry_run:
+                self._pretend(batch)
+            else:
+                self._learn(batch, bulk=len(due) >= BULK, more_deliberate=deliberate > 0)
+            self._report.backlog -= len(batch)
+            if time.monotonic() > deadline:
+                break
+
+    def settle(self) -> None:
+        state, outcomes = self._records.state, self._report.outcomes
+        if state.unsettled:
+            with _turns.take(), self._borrow() as spam:
+                spam.settle(self._user)
+            state.unsettled = 0
+        elif Outcome.NEW in outcomes or Outcome.RELABELLED in outcomes:
+            with self._borrow() as spam:
+                spam.update_site_model()
+
+    def _pretend(self, batch: Mapping[int, Cause]) -> None:
+        for fingerprint, cause in batch.items():
+            self._records.remember(fingerprint, learned(self._records.messages[fingerprint]))
+            self._report.taught[TEACHINGS[cause]] += 1
+
+    def _learn(self, batch: Mapping[int, Cause], *, bulk: bool, more_deliberate: bool) -> None:
+        records, state, refused = self._records, self._records.state, self._bodies.refused
+        lessons = self._lessons(batch)
+        before = {fingerprint: records.messages[fingerprint] for fingerprint in batch}
+        retry_at = int(time.time()) + RETRY_UNREADABLE_SECONDS
+        for fingerprint, memory in before.items():
+            done = fingerprint in lessons or fingerprint in refused
+            records.remember(
+                fingerprint, learned(memory) if done else replace(memory, due=retry_at)
+            )
+        if any(lesson.strong for lesson in lessons.values()):
+            state.last_move_at = time.time()
+        if bulk or state.unsettled or self._report.first:
+            state.unsettled += len(lessons)
+        turn = _turns.take() if bulk else nullcontext()
+        with turn, self._borrow() as spam:
+            since = time.time()
+            with spam.learner(self._user) as learner:
+                outcomes = {f: learner.learn(lesson) for f, lesson in lessons.items()}
+                sources = [lessons[f].source for f in lessons if _reverses(before[f], outcomes[f])]
+                alarm = self._note_reversals(sources, since, more=more_deliberate)
+                records.save(spam.db)
+            if alarm:
+                self._report.warnings.append(reversals.warning(spam, self._user, alarm))
+        self._report.outcomes += outcomes.values()
+        self._report.taught.update(TEACHINGS[batch[fingerprint]] for fingerprint in lessons)
+        for fingerprint in batch.keys() - lessons.keys():
+            self._report.skipped[refused.get(fingerprint, UNREADABLE)] += 1
+
+    def _lessons(self, batch: Mapping[int, Cause]) -> dict[int, Lesson]:
+        """In the batch's order, without those that could not be fetched."""
+        fetched = {}
+        for fingerprint, folder, raw in self._bodies.fetch(batch):
+            label, strong, source = TEACHINGS[batch[fingerprint]]
+            lesson = Lesson.of(raw, label, strong=strong, source=source, folder=folder.name)
+            fetched[fingerprint] = lesson.as_kept() if batch[fingerprint] is Cause.KEPT else lesson
+        return {
+            fingerprint: fetched[fingerprint] for fingerprint in batch if fingerprint in fetched
+        }
+
+    def _note_reversals(
+        self, sources: list[str], since: float, *, more: bool
+    ) -> reversals.Burst | None:
+        """The burst that is to be warned of, once it is complete."""
+        state = self._records.state
+        if not sources and not (state.burst and state.burst.unfinished):
+            return None
+        state.burst = reversals.joined(state.burst, sources, since, time.time(), more)
+        if not state.burst.alarming:
+            return None
+        state.alarm = state.burst
+        return None if more else state.burst
+
+
+def _reverses(memory: Memory, outcome: Outcome) -> bool:
+    if memory.cause not in DELIBERATE:
+        return False
+    verdict = "ham" if memory.called is Called.NOT_SPAM else "spam"
+    contradicts = TEACHINGS[memory.cause].label != verdict
+    return outcome is Outcome.RELABELLED or (outcome is Outcome.NEW and contradicts)
+
+
+def _in_learning_order(records: Records, now: float) -> list[tuple[int, Cause]]:
+    """Moves first; then spam and ham in turn, the latest first, so that any start is of use."""
+    waiting = set(records.state.backlog)
+    due = sorted(
+        (-memory.received, fingerprint, memory.cause)
+        for fingerprint, memory in records.messages.items()
+        if memory.cause and memory.copies and memory.due <= now
+        if TEACHINGS[memory.cause].strong or fingerprint not in waiting
+    )
+    groups: dict[str, list[tuple[int, Cause]]] = {"moves": [], "spam": [], "ham": []}
+    for _, fingerprint, cause in due:
+        group = "moves" if cause in DELIBERATE else TEACHINGS[cause].label
+        groups[group].append((fingerprint, cause))
+    in_turn = chain.from_iterable(zip_longest(groups["spam"], groups["ham"]))
+    return groups["moves"] + [each for each in in_turn if each]

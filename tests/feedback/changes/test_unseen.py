@@ -1,0 +1,147 @@
+"""Mail that is delivered and moved between two passes."""
+
+import time
+
+import pytest
+
+from mailnb.feedback.status import account_status
+from testbed.people import (
+    DELETED,
+    FLAGGED,
+    STRONG_HAM,
+    STRONG_SPAM,
+    WEAK_SPAM,
+    delivered,
+)
+
+
+@pytest.fixture(params=["dovecot", "plain", "dovecot's maildir"])
+def user(request, new_person):
+    """Dovecot gives out UIDs however the mailbox is read."""
+    person = new_person("plain" if request.param == "plain" else "dovecot")
+    person.create("Junk")
+    person.holds("INBOX")
+    if request.param == "dovecot's maildir":
+        person.account_settings = {"maildir": person.maildir}
+        person.configure()
+    return person
+
+
+def rescues(person, to="INBOX"):
+    mail = person.gets("Junk", headers=FLAGGED)
+    person.move(mail, "Junk", to)
+    return mail
+
+
+def junks(person, headers=b""):
+    mail = person.gets(headers=headers)
+    person.move(mail, "INBOX", "Junk")
+    return mail
+
+
+@pytest.mark.parametrize("synced_before", [True, False])
+@pytest.mark.parametrize("read_as", ["imap", "maildir"])
+def test_a_new_users_first_rescue_is_strong_ham(new_person, synced_before, read_as):
+    person = new_person()
+    person.holds("INBOX")
+    if read_as == "maildir":
+        person.account_settings = {"maildir": person.maildir}
+        person.configure()
+    if synced_before:
+        person.sync()
+    for raw in (delivered(), delivered(headers=FLAGGED)):
+        person.dovecot.deliver(person.login, raw)
+    [code] = person.holds("Junk").values()
+    person.move(code, "Junk", "INBOX")
+    assert person.labels(code) == [STRONG_HAM]
+
+
+def test_the_first_flagged_message_may_have_created_junk(new_person):
+    person = new_person("plain")
+    person.sync()
+    assert person.labels(rescues(person)) == [STRONG_HAM]
+
+
+def test_a_rescue_shows_in_a_maildir_without_uids(new_person):
+    person = new_person("maildir")
+    person.create("Junk")
+    person.sync()
+    time.sleep(0.02)
+    assert person.labels(rescues(person), person.gets()) == [STRONG_HAM, None]
+
+
+def test_moves_both_ways_amid_other_mail(user):
+    user.sync()
+    mails = rescues(user), rescues(user, "Receipts"), junks(user), junks(user)
+    others = user.gets(), user.gets("Junk", headers=FLAGGED)
+    assert user.labels(*mails) == [STRONG_HAM, STRONG_HAM, STRONG_SPAM, STRONG_SPAM]
+    assert user.labels(*others) == [None, None]
+
+
+def test_a_client_that_copies_and_marks_the_original_has_moved_it(person):
+    person.sync()
+    flagged, missed = person.gets("Junk", headers=FLAGGED), person.gets()
+    for mail, source, target in ((flagged, "Junk", "INBOX"), (missed, "INBOX", "Junk")):
+        person.copy(mail, source, target)
+        person.flag(mail, source, DELETED)
+    assert person.labels(flagged, missed) == [STRONG_HAM, STRONG_SPAM]
+
+
+@pytest.mark.parametrize("synced_before", [True, False])
+@pytest.mark.parametrize("seen_in_inbox", [True, False])
+def test_where_flagged_mail_is_not_filed_a_gap_is_no_rescue(user, synced_before, seen_in_inbox):
+    doomed = user.gets() if seen_in_inbox else None
+    if synced_before:
+        user.sync()
+    doomed = doomed or user.gets()
+    user.move(doomed, "INBOX", "Junk")
+    user.expunge(doomed, "Junk")
+    first = user.gets(headers=FLAGGED)
+    assert user.labels(first) == [None]
+    junks(user, FLAGGED)
+    second = user.gets(headers=FLAGGED)
+    assert user.labels(first, second) == [None, None]
+    rescues(user)  # the rule has been installed at last
+    assert user.labels(first, second) == [None, None]
+
+
+def test_a_rescue_that_a_deletion_puts_in_doubt_is_learned_once_flagged_mail_lands(user):
+    deleted = user.gets()
+    user.sync()
+    user.expunge(deleted, "INBOX")
+    mail = rescues(user)
+    assert user.labels(mail) == [None]
+    user.gets("Junk", headers=FLAGGED)
+    assert user.labels(mail) == [STRONG_HAM]
+    user.expunge(user.gets(), "INBOX")
+    assert user.labels(rescues(user)) == [STRONG_HAM]
+
+
+def test_when_the_sieve_rule_breaks_nothing_is_rescued(user):
+    landed = [user.gets("Junk", headers=FLAGGED) for _ in range(20)]
+    user.sync()
+    user.expunge(landed[0], "Junk")
+    assert user.labels(user.gets(headers=FLAGGED)) == [None]
+    status = account_status(user.spam.db, user.account)
+    assert (status.flagged_in_junk, status.flagged_elsewhere) == (20, 1)
+
+
+def test_a_rescue_by_way_of_trash(user, days_pass):
+    user.gets("Junk", headers=FLAGGED)
+    user.sync()
+    mail = rescues(user, "Trash")
+    days_pass(1)
+    user.sync()
+    user.move(mail, "Trash", "INBOX")
+    assert user.labels(mail) == [STRONG_HAM]
+
+
+def test_what_another_filter_delivers_to_junk_stays_weak(new_person):
+    person = new_person()
+    person.sync()
+    assert person.labels(person.gets("Junk")) == [WEAK_SPAM]
+    person.expunge(person.gets(), "INBOX")
+    assert person.labels(person.gets("Junk", days_ago=-1e-5)) == [WEAK_SPAM]
+    missed = person.gets(days_ago=0.001)
+    person.move(missed, "INBOX", "Junk")
+    assert person.labels(missed) == [STRONG_SPAM]
