@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mailnb.admin.mail_log import recorded_as
 from mailnb.errors import MailnbError, StoreError
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.tables import rows
+from mailnb.store.tables import record, rows
 from mailnb.store.tables.schema import LEDGER, SITE
 from mailnb.store.tables.usage import changed_at
 from mailnb.users import bare_login
@@ -64,6 +65,7 @@ def rename(spam_filter: SpamFilter, old: str, new: str) -> tuple[str, str]:
             raise MailnbError(
                 f"{new} has labels of its own. To drop them, first run `mailnb users erase`."
             )
+        record.copy(db, new, old)  # mail that came under the new name stays in the record
         rows.rename(db, old, new)
     spam_filter.update_site_model(force=True)
     return old, new
@@ -73,7 +75,7 @@ def erase(spam_filter: SpamFilter, owners: Sequence[str]) -> None:
     """`owners` are as `own_name` gives them."""
     db = spam_filter.db
     with db.transaction(*owners):
-        rows.delete(db, owners)
+        rows.delete(db, [name for owner in owners for name in recorded_as(db, owner)])
     try:
         scrub(spam_filter)
     except StoreError as error:

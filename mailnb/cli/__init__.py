@@ -27,6 +27,8 @@ COMMANDS = {
     "allow": "choices",
     "block": "choices",
     "preferences": "choices",
+    "log": "log",
+    "report": "report",
     "stats": "stats",
     "history": "history",
     "undo": "history",

@@ -1,12 +1,8 @@
 """`mailnb history` and `mailnb undo`."""
 
 import json
-import re
 import sys
-import time
 from collections.abc import Callable
-from datetime import datetime
-from functools import partial
 from typing import Any
 
 import click
@@ -16,52 +12,28 @@ from mailnb.admin.undo import Undo
 from mailnb.admin.whose_model import scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.output import json_option, json_time, print_json, shown_time, tracking
+from mailnb.cli.common.selecting import since_option, text_option, time_option, user_option
 from mailnb.cli.common.whose_model import print_warnings
 from mailnb.printable import printable
 
 PREVIEWED = 20
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-
-
-def _moment(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    if ago := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip()):
-        return time.time() - float(ago[1]) * _SECONDS[ago[2]]
-    try:
-        return datetime.fromisoformat(text.strip()).timestamp()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            "Give an age, such as 30m, 2h or 7d, or a time, such as 2025-01-31 or "
-            "'2025-01-31 14:00'."
-        ) from None
-
-
-def _not_empty(_: click.Context, option: click.Parameter, given: Any) -> Any:
-    """An unset shell variable must not pick all the mail that has no Message-ID."""
-    values = given if option.multiple else [given]
-    if any(value is not None and not value.strip(" <>") for value in values):
-        raise click.UsageError(f"{option.opts[0]} is empty. Give it a value.")
-    return given
-
 
 def _selection_options(command: Callable[..., None]) -> Callable[..., None]:
-    text = partial(click.option, callback=_not_empty)
     options = (
-        text("--user", metavar="ADDRESS", help="Only this user's. Default: everyone's."),
-        click.option("--since", metavar="WHEN", callback=_moment, help="2h, 7d or 2025-01-31."),
-        click.option("--until", metavar="WHEN", callback=_moment, help="Only before this."),
-        text("--sender", metavar="ADDRESS|DOMAIN", help="Only mail with this From."),
-        text("--folder", metavar="NAME", help="Only from this folder or trained path."),
-        text(
+        user_option,
+        since_option,
+        time_option("--until", help="Only before this."),
+        text_option("--sender", metavar="ADDRESS|DOMAIN", help="Only mail with this From."),
+        text_option("--folder", metavar="NAME", help="Only from this folder or trained path."),
+        text_option(
             "--source",
             "sources",
             multiple=True,
             metavar="NAME",
             help="Only from this command or kind of move. May be repeated.",
         ),
-        text("--message-id", metavar="ID", help="Only this message."),
+        text_option("--message-id", metavar="ID", help="Only this message."),
     )
     for option in reversed(options):
         command = option(command)

@@ -6,24 +6,18 @@ import re
 import time
 import traceback
 from contextlib import suppress
-from typing import Literal
 
-from mailnb.delivery.stamp import Recipient
+from mailnb.delivery.decision import MAX_HEADER_BYTES, Decision
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
-from mailnb.verdict import Verdict
-
-Result = Literal["passed", "deferred", "refused"]
 
 STDERR = 2
 QUIET_SECONDS = 10
-MAX_HEADER_BYTES = 64 << 10
 
 log = logging.getLogger("mailnb")
 
 _BARE_VALUE = re.compile(r"[!#-<>-\[\]-~]{1,200}")
 _HEADER_END = re.compile(rb"\n\r?\n")
-_MESSAGE_ID = re.compile(rb"\n(?i:message-id):\s{0,99}([^\r\n]{0,200})")
 _RECEIVED = re.compile(rb"\nReceived:([^\n]*(?:\n[ \t][^\n]*)*)")
 _QUEUE_ID = re.compile(rb"\sid ([\w.-]{1,60})")
 
@@ -62,31 +56,23 @@ def fault(error: BaseException) -> str:
     return type(error).__name__ + "".join(f" at {at.filename}:{at.lineno}" for at in places)
 
 
-def message_fields(raw: bytes, sender: str, queue_id: str) -> str:
-    """Without a queue id from the protocol, the one in the latest Received header will do."""
+def queue_id_in(raw: bytes) -> str:
+    """For a protocol that has none: the one in the latest Received header."""
     end = _HEADER_END.search(raw, 0, MAX_HEADER_BYTES)
-    header = b"\n" + raw[: end.start() if end else MAX_HEADER_BYTES]
-    received = None if queue_id else _RECEIVED.search(header)
-    if received and (found := _QUEUE_ID.search(received[1])):
-        queue_id = found[1].decode()
-    message_id = found[1].decode(errors="replace") if (found := _MESSAGE_ID.search(header)) else ""
+    received = _RECEIVED.search(b"\n" + raw[: end.start() if end else MAX_HEADER_BYTES])
+    return found[1].decode() if received and (found := _QUEUE_ID.search(received[1])) else ""
+
+
+def line_for(decision: Decision, seconds: float) -> str:
+    score = "-" if decision.score is None else f"{decision.score:.1f}"
+    rule = f" rule={value(decision.rule)}" if decision.rule else ""
+    reply = f" reply={value(decision.reply)}" if decision.reply else ""
     return (
-        f"queue_id={value(queue_id)} message_id={value(message_id.strip())} "
-        f"sender={value(sender or '<>')}"
+        f"queue_id={value(decision.queue_id)} message_id={value(decision.message_id)} "
+        f"sender={value(decision.envelope_sender or '<>')} user={value(decision.user)} "
+        f"verdict={decision.verdict} score={score} model={value(decision.model)}{rule} "
+        f"ms={seconds * 1000:.1f} via={decision.via} result={decision.result}{reply}"
     )
-
-
-def verdict_name(recipient: Recipient, verdict: Verdict | None) -> str:
-    return verdict.name if verdict else "skipped" if recipient.mode == "off" else "unscored"
-
-
-def verdict_fields(recipient: Recipient, verdict: Verdict | None) -> str:
-    user = value(recipient.user or recipient.address)
-    fields = f"user={user} verdict={verdict_name(recipient, verdict)}"
-    if verdict is None:
-        return f"{fields} score=- model=-"
-    fields += f" score={verdict.shown_score:.1f} model={value(verdict.model)}"
-    return f"{fields} rule={value(verdict.rule)}" if verdict.rule else fields
 
 
 def value(text: str | None) -> str:

@@ -32,5 +32,10 @@ NEXT_HOP_FAILURES = Counter(
 RESTARTS = Counter(
     "mailnb_restarts", "Child processes that hung or died.", ("process",), registry=REGISTRY
 )
+UNRECORDED = Counter(
+    "mailnb_unrecorded", "Verdicts that waited too long for the record.", registry=REGISTRY
+)
+MISSED = Gauge("mailnb_missed", "Recorded mail that passed, and was spam.", registry=REGISTRY)
+RESCUED = Gauge("mailnb_rescued", "Recorded mail called spam that was wanted.", registry=REGISTRY)
 CONNECTIONS = Gauge("mailnb_connections", "Clients connected now.", registry=REGISTRY)
 BYTES_IN_FLIGHT = Gauge("mailnb_bytes_in_flight", "Mail held in memory now.", registry=REGISTRY)

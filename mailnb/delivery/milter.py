@@ -11,12 +11,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from email.utils import formatdate
 
+from mailnb.delivery.decision import Heading, Result, decide
 from mailnb.delivery.limits import Client, refuse
-from mailnb.delivery.log import Result, complain
+from mailnb.delivery.log import complain
 from mailnb.delivery.service import Service
 from mailnb.delivery.stamp import Recipient, Stamper, shared_verdict
 from mailnb.delivery.wire import milter as wire
 from mailnb.delivery.wire.milter import ACCEPT, CONTINUE, Option, ProtocolError
+from mailnb.mail.identity import Identity
 from mailnb.mail.mime import MAX_READ_BYTES
 from mailnb.verdict import Verdict
 
@@ -41,6 +43,8 @@ class _Message:
     recipients: list[Recipient] = field(default_factory=list)
     # The start of the message as the recipients will get it, which is all that is scored.
     content: bytearray = field(default_factory=bytearray)
+    # Only for a message that goes on past `content`.
+    identity: Identity | None = None
     headers: int = 0
     lines: int = 0
     lines_reread: int = 0
@@ -186,6 +190,9 @@ class _Session:
         wanted = data[: MAX_READ_BYTES - len(message.content)]
         if wanted and self._hold(message, len(wanted)):
             message.content += wanted
+        if len(wanted) < len(data) and not message.dropped and self._service.settings.record_days:
+            message.identity = message.identity or Identity.begin(bytes(message.content))
+            message.identity.add(data[len(wanted) :])
 
     def _hold(self, message: _Message, size: int) -> bool:
         if not message.dropped and not self._client.hold(size):
@@ -199,24 +206,30 @@ class _Session:
         raw = self._received(message) + message.content
         message.content.clear()
         verdicts: list[Verdict | None] = [None] * len(message.recipients)
+        heading = Heading(b"", "", "", "")
         result: Result = "deferred"
         reply = wire.smtp_reply("451 4.3.2 Too busy, try again later")
         if not message.dropped:
-            verdicts = await self._service.score(message.recipients, raw, message.sender)
+            verdicts, heading = await self._service.score(message.recipients, raw, message.sender)
+            if message.identity:
+                heading = heading._replace(identity=message.identity.digest())
             if self._refuses(message, verdicts):
                 result, reply = "refused", wire.smtp_reply("550 5.7.1 Message refused as spam")
             else:
                 result, reply = "passed", _changes(message, verdicts, space) + CONTINUE
-        self._service.record(
-            "milter",
-            raw,
-            message.recipients,
-            verdicts,
-            started=started,
-            sender=message.sender,
-            queue_id=self._macros.get("i", ""),
-            result=result,
-        )
+        flagged = message.stamper.acts(*shared_verdict(message.recipients, verdicts))
+        for recipient, verdict in zip(message.recipients, verdicts, strict=True):
+            decision = decide(
+                heading,
+                recipient,
+                verdict,
+                flagged=flagged,
+                via="milter",
+                sender=message.sender,
+                result=result,
+                queue_id=self._macros.get("i", ""),
+            )
+            self._service.announce(decision, recipient, started)
         return reply
 
     def _refuses(self, message: _Message, verdicts: list[Verdict | None]) -> bool:

@@ -6,17 +6,21 @@ A child process scores it, so that neither a crash nor a hang there keeps it fro
 import os
 import pickle
 import re
-import select
 import shutil
 import signal
+import socket
 from collections.abc import Callable
-from typing import BinaryIO, NoReturn
+from contextlib import closing, suppress
+from typing import Any, BinaryIO, NoReturn
 
-from mailnb.delivery.stamp import Stamper
+from mailnb.delivery.stamp import Recipient, Stamper, acts
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.verdict import Verdict
+
+# How long the child may outlive the command, to wait for a locked database.
+RECORD_SECONDS = 10
 
 # `From : alice@example.org` is a header, in RFC 5322's obsolete syntax.
 _MBOX_LINE = re.compile(rb"From (?![ \t]*:)[^\n]*\n")
@@ -48,59 +52,97 @@ def filter_message(
     mbox_line, raw = split_mbox_line(source.read(settings.serve.max_message_bytes))
     stamper = Stamper(settings)
     recipient = stamper.recipient(address)
-    verdict = None
+    sender = sender_in(mbox_line)
+    renamed = stamper.rename(raw)
+    verdict, child = None, None
     if recipient.user is None:
         warn(f"the message goes on unscored: '{printable(address, 60)}' cannot be a user")
-    elif recipient.wants_verdict:
+    elif recipient.wants_verdict or settings.record_days:
         try:
-            renamed, sender = stamper.rename(raw), sender_in(mbox_line)
-            verdict = _score_in_child(recipient.user, renamed, sender, db, settings)
+            child = _Child(recipient, renamed, sender, db, settings)
+            verdict = child.verdict() if recipient.wants_verdict else None
         except (MailnbError, OSError) as error:
             warn(f"the message goes on unscored: {error}")
+    verdict = verdict or stamper.unscored(recipient, raw)
     sink.write(mbox_line)
     sink.write(stamper.stamp(raw, recipient, verdict))
     shutil.copyfileobj(source, sink)
     sink.flush()
+    if child:
+        child.record(verdict)
 
 
-def _score_in_child(
-    user: str, raw: bytes, sender: str | None, db: str, settings: Settings
-) -> Verdict:
-    reading, writing = os.pipe()
-    with os.fdopen(reading, "rb") as answers, os.fdopen(writing, "wb") as answering:
-        child = os.fork()
-        if not child:
-            _answer(answering, user, raw, sender, db, settings)
+class _Child:
+    """Scores the message and, if told that it has gone on, records it. Nobody waits for that."""
+
+    def __init__(
+        self, recipient: Recipient, raw: bytes, sender: str | None, db: str, settings: Settings
+    ) -> None:
+        self._recipient, self._raw, self._sender = recipient, raw, sender
+        self._db, self._settings = db, settings
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._pid = os.fork()
+            if not self._pid:
+                self._socket.close()
+                self._socket = theirs
+                self._work()
+
+    def verdict(self) -> Verdict:
+        self._socket.settimeout(self._settings.serve.score_timeout)
         try:
-            answering.close()
-            if not select.select([answers], [], [], settings.serve.score_timeout)[0]:
-                raise MailnbError("scoring took longer than serve.score_timeout")
-            answer: Verdict | str = pickle.load(answers)
-        except (EOFError, pickle.UnpicklingError) as error:
+            answer: Verdict | str = self._receive()
+        except (TimeoutError, EOFError, pickle.UnpicklingError) as error:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+            if isinstance(error, TimeoutError):
+                raise MailnbError("scoring took longer than serve.score_timeout") from error
             raise MailnbError("the scoring process died") from error
+        if isinstance(answer, str):
+            raise MailnbError(answer)
+        return answer
+
+    def record(self, verdict: Verdict | None) -> None:
+        with suppress(OSError), self._socket:
+            self._socket.sendall(pickle.dumps(verdict))
+
+    def _receive(self) -> Any:
+        with self._socket.makefile("rb") as stream:
+            return pickle.load(stream)
+
+    def _work(self) -> NoReturn:
+        try:
+            # A delivery agent waits for everything that holds its pipes open.
+            nothing = os.open(os.devnull, os.O_RDWR)
+            for descriptor in (0, 1, 2):
+                os.dup2(nothing, descriptor)
+            signal.alarm(int(self._settings.serve.score_timeout) + RECORD_SECONDS)
+            if self._recipient.wants_verdict:
+                self._socket.sendall(pickle.dumps(self._score()))
+            if self._settings.record_days:
+                self._record(self._receive())
         finally:
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-    if isinstance(answer, str):
-        raise MailnbError(answer)
-    return answer
+            os._exit(0)
 
-
-def _answer(
-    answering: BinaryIO, user: str, raw: bytes, sender: str | None, db: str, settings: Settings
-) -> NoReturn:
-    try:
-        # Should the parent be killed, this must not hold its output open for ever.
-        signal.alarm(int(settings.serve.score_timeout) + 2)
-        answer: Verdict | str
+    def _score(self) -> Verdict | str:
         try:
             from mailnb.spamfilter import SpamFilter
 
-            with SpamFilter(db, settings, create=False) as spam_filter:
-                [answer] = spam_filter.score_each([user], raw, sender)
+            with SpamFilter(self._db, self._settings, create=False) as spam_filter:
+                user = self._recipient.address
+                return spam_filter.score_each([user], self._raw, self._sender)[0]
         except Exception as error:
-            answer = str(error) if isinstance(error, MailnbError) else printable(repr(error))
-        pickle.dump(answer, answering)
-        answering.flush()
-    finally:
-        os._exit(0)
+            return str(error) if isinstance(error, MailnbError) else printable(repr(error))
+
+    def _record(self, verdict: Verdict | None) -> None:
+        from mailnb.delivery.decision import Heading, decide, keep
+        from mailnb.store.factory import connect
+
+        recipient = self._recipient
+        flagged = acts(verdict, recipient.mode, shadow=self._settings.shadow)
+        heading = Heading.of(self._raw)
+        decision = decide(
+            heading, recipient, verdict, flagged=flagged, via="pipe", sender=self._sender
+        )
+        with closing(connect(self._db, create=False)) as db:
+            keep(db, self._settings, [decision])

@@ -1,32 +1,41 @@
-"""What every front end shares: settings, scoring, learning, limits and the log."""
+"""What every front end shares: settings, scoring, learning, limits, the log and the record."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
 from mailnb.delivery import log, metrics
+from mailnb.delivery.decision import Decision, Heading
 from mailnb.delivery.limits import Limits
+from mailnb.delivery.recorder import Recorder
 from mailnb.delivery.stamp import Recipient, Stamper
 from mailnb.delivery.workers.pool import Pool, WorkError
+from mailnb.mail.identity import Identity
 from mailnb.mail.mime import MAX_READ_BYTES
 from mailnb.settings import Settings
 from mailnb.verdict import Label, Verdict
+
+STEP_BYTES = 1 << 20
 
 
 class Service:
     """`settings` and `stamper` are replaced on reload: read them anew for each message."""
 
-    def __init__(self, db: str, settings: Settings) -> None:
+    def __init__(self, db: str, settings: Settings, record_process: str) -> None:
         self.settings = settings
         self.stamper = Stamper(settings)
         self.limits = Limits(settings.serve)
         self.scorers = Pool(db, settings, settings.serve.workers)
         # Learning may wait for the database's lock, which scoring must never queue behind.
         self._learners = Pool(db, settings, 1, patience=60)
+        self.recorder = Recorder(db, settings, record_process)
 
     async def start(self) -> None:
         await self.scorers.start()
+        self.recorder.start()
 
     async def stop(self) -> None:
+        await self.recorder.stop()
         await self.scorers.stop()
         await self._learners.stop()
 
@@ -36,23 +45,37 @@ class Service:
         self.limits.settings = settings.serve
         self.scorers.configure(db, settings)
         self._learners.configure(db, settings)
+        self.recorder.pool.configure(db, settings)
 
     async def score(
-        self, recipients: Sequence[Recipient], renamed: bytes, sender: str | None
-    ) -> list[Verdict | None]:
-        """Never fails, and never takes longer than `score_timeout`: None stands for unscored."""
+        self,
+        recipients: Sequence[Recipient],
+        renamed: bytes,
+        sender: str | None,
+        rest: bytes | memoryview = b"",
+    ) -> tuple[list[Verdict | None], Heading]:
+        """Never fails, and never takes longer than `score_timeout`: None stands for unscored.
+
+        `rest` is whatever follows `renamed` in a message too long to be scored whole.
+        """
         users = list({r.user: None for r in recipients if r.wants_verdict})
         verdicts: dict[str | None, Verdict] = {}
+        heading = None
         if users:
+            start = memoryview(renamed)[:MAX_READ_BYTES]
             try:
-                scored = await self.scorers.run(
-                    "score", (users, sender), memoryview(renamed)[:MAX_READ_BYTES]
-                )
+                scored, read = await self.scorers.run("score", (users, sender), start)
                 verdicts = dict(zip(users, scored, strict=True))
+                if len(start) == len(renamed) and not rest:
+                    heading = Heading._make(read)
             except WorkError as error:
                 metrics.SCORING_FAILURES.inc()
                 log.complain(f"mail is passing unscored: {error}")
-        return [verdicts.get(r.user) if r.wants_verdict else None for r in recipients]
+        each = [
+            (verdicts.get(r.user) if r.wants_verdict else None) or self.stamper.unscored(r, renamed)
+            for r in recipients
+        ]
+        return each, heading or await self._heading(renamed, rest)
 
     async def teach(self, user: str, raw: bytes, label: Label | None) -> bool | None:
         """Learn a message, or forget it. Whether that changed anything; None if it failed."""
@@ -63,26 +86,26 @@ class Service:
             log.complain(f"a message was not learned: {error}")
             return None
 
-    def record(
-        self,
-        via: str,
-        raw: bytes,
-        recipients: Sequence[Recipient],
-        verdicts: Sequence[Verdict | None],
-        *,
-        started: float,
-        sender: str = "",
-        queue_id: str = "",
-        result: log.Result = "passed",
-        reply: str = "",
-    ) -> None:
-        """Log and count a message. `started` is `time.monotonic()` when it had all arrived."""
+    def announce(self, decision: Decision, recipient: Recipient, started: float) -> None:
+        """Log, count and record it. `started` is `time.monotonic()` when all had arrived."""
         seconds = time.monotonic() - started
         metrics.SECONDS.observe(seconds)
-        message = log.message_fields(raw, sender, queue_id)
-        ending = f"ms={seconds * 1000:.1f} via={via} result={result}"
-        if reply:
-            ending += f" reply={log.value(reply)}"
-        for recipient, verdict in zip(recipients, verdicts, strict=True):
-            metrics.messages(via, log.verdict_name(recipient, verdict), result).inc()
-            log.write_line(f"{message} {log.verdict_fields(recipient, verdict)} {ending}")
+        metrics.messages(decision.via, decision.verdict, decision.result).inc()
+        log.write_line(log.line_for(decision, seconds))
+        # Mail for other domains is on its way out, unless LMTP is delivering it.
+        ours = recipient.user and (recipient.local or decision.via == "lmtp")
+        if ours and decision.identity:
+            self.recorder.add(decision)
+
+    async def _heading(self, start: bytes, rest: bytes | memoryview) -> Heading:
+        """For a message that no worker has read whole. Other mail flows between the steps."""
+        recorded = bool(self.settings.record_days)
+        heading = Heading.of(start[:STEP_BYTES], recorded=recorded)
+        if not recorded or (len(start) <= STEP_BYTES and not rest):
+            return heading
+        identity = Identity.begin(start[:STEP_BYTES])
+        for piece in (memoryview(start)[STEP_BYTES:], memoryview(rest)):
+            for at in range(0, len(piece), STEP_BYTES):
+                await asyncio.sleep(0)
+                identity.add(bytes(piece[at : at + STEP_BYTES]))
+        return heading._replace(identity=identity.digest())

@@ -14,8 +14,9 @@ import zlib
 from collections.abc import Awaitable
 from typing import TypeVar
 
+from mailnb.delivery.decision import decide
 from mailnb.delivery.limits import Client, refuse
-from mailnb.delivery.log import complain
+from mailnb.delivery.log import complain, queue_id_in
 from mailnb.delivery.pipe import sender_in, split_mbox_line
 from mailnb.delivery.service import Service
 from mailnb.delivery.stamp import Recipient, Stamper
@@ -94,12 +95,23 @@ class _Exchange:
         recipient = stamper.recipient(request.headers.get("user", NO_USER))
         mbox_line, start = split_mbox_line(raw[:MAX_READ_BYTES])
         renamed = stamper.rename(start)
-        (verdict,) = await self.service.score([recipient], renamed, sender_in(mbox_line))
-        self.service.record("spamd", raw, [recipient], [verdict], started=started)
+        sender, unread = sender_in(mbox_line), memoryview(raw)[MAX_READ_BYTES:]
+        (verdict,), heading = await self.service.score([recipient], renamed, sender, unread)
+        flagged = stamper.acts(verdict, recipient.mode)
+        decision = decide(
+            heading,
+            recipient,
+            verdict,
+            flagged=flagged,
+            via="spamd",
+            sender=sender,
+            queue_id=queue_id_in(start),
+        )
+        self.service.announce(decision, recipient, started)
         shown = verdict or Verdict(0.0, 0.5, settings.threshold, unsure=True)
         # Clients act on this line, and Exim on its numbers alone: it says spam only where the
         # proxy would set X-Spam-Flag.
-        if not stamper.acts(verdict, recipient.mode):
+        if not flagged:
             shown = dataclasses.replace(shown, unsure=True)
         headers = [f"Spam: {shown.is_spam} ; {shown.shown_score:.1f} / {shown.threshold:.1f}"]
         body, rest = b"", memoryview(b"")

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from mailnb.mail.splice import add_headers, rename_headers
 from mailnb.mail.verdict_headers import UPSTREAM_RULE, Headers, write_headers
+from mailnb.rulings import upstream
 from mailnb.settings import Mode, Settings
 from mailnb.users import AddressError, Users, domain_of
 from mailnb.verdict import Verdict
@@ -49,6 +50,7 @@ class Recipient:
 class Stamper:
     def __init__(self, settings: Settings) -> None:
         self._users = Users(settings)
+        self._settings = settings
         self._site_mode = settings.mode
         self._shadow = settings.shadow
         # Incoming headers that start with this could be taken for ours.
@@ -75,6 +77,11 @@ class Stamper:
         if not name.lower().startswith(self.prefix.lower()):
             return None
         return f"{name[:2]}Original-{name[2:]}"
+
+    def unscored(self, recipient: Recipient, raw: bytes) -> Verdict | None:
+        """What stands where mailnb is off or has failed: the flag of a filter ahead of it."""
+        verdict = upstream.alone(raw, self._settings) if recipient.local else None
+        return None if self._shadow else verdict
 
     def acts(self, verdict: Verdict | None, mode: Mode) -> bool:
         return acts(verdict, mode, shadow=self._shadow)

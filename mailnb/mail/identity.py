@@ -2,18 +2,34 @@
 
 import hashlib
 
-from mailnb.mail.headers import as_stored, first, split_header
+from mailnb.mail.headers import Fields, as_stored, first, split_header
 
 # Servers fold lines, change line ends and store NUL as 0x80.
 _UNSTABLE = b" \t\n\v\f\x80"
+# An mbox quotes `From ` lines with ">", and not every kind of mbox can be unquoted.
+_UNSTABLE_IN_BODY = _UNSTABLE + b">\r\0"
+_NAMES = ("message-id", "date", "from", "subject")
 
 
 def identity(raw: bytes) -> bytes:
     """16 bytes. Message-ID alone won't do: it is often missing, and the sender picks it."""
-    fields, body = split_header(as_stored(raw))
-    digest = hashlib.sha256()
-    for name in ("message-id", "date", "from", "subject"):
-        digest.update(first(fields, name).translate(None, _UNSTABLE) + b"\n")
-    # An mbox quotes `From ` lines with ">", and not every kind of mbox can be unquoted.
-    digest.update(body.translate(None, _UNSTABLE + b">"))
-    return digest.digest()[:16]
+    return Identity.begin(raw).digest()
+
+
+class Identity:
+    """The same, from what `split_header` gave, for a message that may have more to come."""
+
+    def __init__(self, fields: Fields, body: bytes) -> None:
+        values = [first(fields, name).translate(None, _UNSTABLE) for name in _NAMES]
+        self._hash = hashlib.sha256(b"\n".join([*values, b""]))
+        self.add(body)
+
+    @classmethod
+    def begin(cls, raw: bytes) -> "Identity":
+        return cls(*split_header(as_stored(raw)))
+
+    def add(self, body: bytes) -> None:
+        self._hash.update(body.translate(None, _UNSTABLE_IN_BODY))
+
+    def digest(self) -> bytes:
+        return self._hash.digest()[:16]

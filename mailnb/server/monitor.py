@@ -18,6 +18,7 @@ from mailnb.errors import MailnbError
 MAX_CLIENTS = 16
 REQUEST_SECONDS = 5
 PROBE_SECONDS = 5
+COUNT_SECONDS = 2
 PROBE_MESSAGE = b"Subject: health\r\n\r\nhealth\r\n"
 
 
@@ -28,6 +29,7 @@ class Monitor:
         self._service = service
         self._hop = hop
         self._clients = 0
+        self._counting: asyncio.Task[None] | None = None
 
     def protocol(self) -> asyncio.BaseProtocol:
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._connected)
@@ -48,7 +50,7 @@ class Monitor:
         request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), REQUEST_SECONDS)
         match request.replace(b"?", b" ").split(maxsplit=2)[:2]:
             case [b"GET", b"/metrics"]:
-                status, body = HTTPStatus.OK, self._metrics()
+                status, body = HTTPStatus.OK, await self._metrics()
             case [b"GET", b"/health"]:
                 status, body = await self._health()
             case _:
@@ -61,10 +63,20 @@ class Monitor:
         if not writer.is_closing():
             writer.write(head.encode() + body)
 
-    def _metrics(self) -> bytes:
+    async def _metrics(self) -> bytes:
+        if not self._counting or self._counting.done():
+            self._counting = asyncio.create_task(self._count_corrections())
+        await asyncio.wait([self._counting], timeout=COUNT_SECONDS)  # or else the last count stands
         metrics.CONNECTIONS.set(len(self._service.limits.clients))
         metrics.BYTES_IN_FLIGHT.set(self._service.limits.bytes_held)
         return generate_latest(metrics.REGISTRY)
+
+    async def _count_corrections(self) -> None:
+        if self._service.settings.record_days:
+            with suppress(WorkError):
+                missed, rescued = await self._service.recorder.ask("count")
+                metrics.MISSED.set(missed)
+                metrics.RESCUED.set(rescued)
 
     async def _health(self) -> tuple[HTTPStatus, bytes]:
         checks = {"scoring": await self._can_score()}

@@ -47,7 +47,7 @@ class Server:
         self._configuration = configuration
         self._db, self._first = configuration()
         self._addresses = _addresses(self._first)
-        self._service = Service(self._db, self._first)
+        self._service = Service(self._db, self._first, "mailnb.server.record_process")
         self._background = background
         self._proxy: Proxy | None = None
         if self._addresses.keys() & {"smtp", "lmtp"}:

@@ -43,6 +43,7 @@ class Settings(Section, frozen=True):
     mode: Mode = "flag"
     shadow: bool = False
     site_model: bool = True
+    record_days: Annotated[int, Meta(ge=0, le=3650)] = 30
     upstream: Upstream | None = None
     default_domain: str | None = None
     local_domains: tuple[str, ...] = ()

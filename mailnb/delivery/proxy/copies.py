@@ -3,7 +3,8 @@
 import time
 from collections.abc import AsyncIterator, Callable
 
-from mailnb.delivery.log import Result
+from mailnb.delivery.decision import Result, decide
+from mailnb.delivery.log import queue_id_in
 from mailnb.delivery.nexthop.hop import Transaction
 from mailnb.delivery.nexthop.smtp_client import Reply
 from mailnb.delivery.service import Service
@@ -36,13 +37,16 @@ async def deliver(
     renamed = stamper.rename(raw) if any(r.local for r in recipients) else raw
     if all(r.local for r in recipients):
         raw = renamed
-    verdicts = await service.score(recipients, renamed, envelope.sender.address)
+    sender = envelope.sender.address
+    verdicts, heading = await service.score(recipients, renamed, sender)
+    queue_id = envelope.forwarded.get("IDENT", "").removeprefix("[UNAVAILABLE]") or queue_id_in(raw)
 
-    # Recipients whose copies would be the same bytes share one.
     kinds = [
         (sealed(stamper.headers(verdict, recipient.mode), raw), recipient.local)
         for recipient, verdict in zip(recipients, verdicts, strict=True)
     ]
+    # Recipients whose copies would be the same bytes share one, but not in LMTP: there each copy
+    # is acknowledged before the next goes out, so that an interruption duplicates at most one.
     sharers: dict[tuple[Headers, bool], list[int]] = {}
     for index, kind in enumerate(kinds):
         sharers.setdefault(kind, []).append(index)
@@ -50,25 +54,26 @@ async def deliver(
     replies: dict[int, Reply] = {}
     for index, (headers, local) in enumerate(kinds):
         if index not in replies:
-            group = sharers[headers, local]
+            group = [index] if via == "lmtp" else sharers[headers, local]
             mailboxes = [envelope.recipients[member] for member in group]
             if wanted():
                 answers = await transaction.send(mailboxes, headers, renamed if local else raw)
             else:
                 answers = [ABANDONED] * len(group)
             replies.update(zip(group, answers, strict=True))
-        reply = replies[index]
-        service.record(
-            via,
-            raw,
-            [recipients[index]],
-            [verdicts[index]],
-            started=started,
-            sender=envelope.sender.address,
-            queue_id=envelope.forwarded.get("IDENT", "").removeprefix("[UNAVAILABLE]"),
+        reply, recipient, verdict = replies[index], recipients[index], verdicts[index]
+        decision = decide(
+            heading,
+            recipient,
+            verdict,
+            flagged=stamper.acts(verdict, recipient.mode),
+            via=via,
+            sender=sender,
             result=_RESULTS[reply.code // 100],
+            queue_id=queue_id,
             reply=str(reply),
         )
+        service.announce(decision, recipient, started)
         yield reply
 
 

@@ -98,9 +98,17 @@ class Channel(asyncio.Protocol):
 
 
 class Pool:
-    def __init__(self, db: str, settings: Settings, size: int | None, patience: float = 0) -> None:
+    def __init__(
+        self,
+        db: str,
+        settings: Settings,
+        size: int | None,
+        patience: float = 0,
+        module: str = "mailnb.delivery.workers.worker",
+    ) -> None:
         """A job may take `patience` seconds more than `score_timeout`."""
         self._patience = patience
+        self._module = module
         self._db = db
         self._settings = settings
         self._size = size or _cores()
@@ -227,7 +235,7 @@ class Pool:
             await asyncio.sleep(began + RESTART_SECONDS - time.monotonic())
 
     async def _run_worker(self) -> str:
-        process, socket = spawn("mailnb.delivery.workers.worker")
+        process, socket = spawn(self._module)
         worker = Channel(self)
         try:
             await asyncio.get_running_loop().create_unix_connection(lambda: worker, sock=socket)

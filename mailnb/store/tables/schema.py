@@ -103,6 +103,7 @@ HISTORY = Table(
         "undone": int,
     },
     key=("owner", "position"),
+    indexes=(("at", "source"),),
 )
 
 # What sync remembers of each account between passes. `account` tells one user's apart.
@@ -191,6 +192,50 @@ SKETCHES = Table(
 
 RULING_TABLES = (LIST_ENTRIES, PREFERENCES, CORRESPONDENCE, RESCUES, SKETCHES)
 
+# The record of verdicts: record.Decision says what the columns mean. `senders` and `words` are
+# the addresses and the subject, folded. With them the index alone answers a search of the site.
+DECISIONS = Table(
+    "decisions",
+    {
+        "owner": str,
+        "identity": bytes,
+        "at": float,
+        "recipient": str,
+        "envelope_sender": str,
+        "author": str,
+        "subject": str,
+        "message_id": str,
+        "verdict": str,
+        "score": float,
+        "model": str,
+        "rule": str,
+        "flagged": int,
+        "via": str,
+        "result": str,
+        "queue_id": str,
+        "reply": str,
+        "senders": str,
+        "words": str,
+    },
+    key=("owner", "identity"),
+    indexes=(("at", "verdict", "result", "senders", "words"),),
+)
+
+# The record's sums, which a report reads in its place. `written` counts retries and all.
+DECISION_DAYS = Table(
+    "decision_days",
+    {
+        "owner": str,
+        "day": int,
+        "received": int,
+        "flagged": int,
+        "unsure": int,
+        "unscored": int,
+        "written": int,
+    },
+    key=("owner", "day"),
+)
+
 TABLES = (
     MODELS,
     SEGMENTS,
@@ -201,4 +246,6 @@ TABLES = (
     *RULING_TABLES,
     WEB_SECRETS,
     NOTICES,
+    DECISIONS,
+    DECISION_DAYS,
 )

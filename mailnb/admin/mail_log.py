@@ -1,0 +1,153 @@
+"""Finds mail in the record of verdicts, and says what became of it."""
+
+import re
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from mailnb.addresses import plain_domain
+from mailnb.delivery.decision import kept_since
+from mailnb.mail.author import address_in
+from mailnb.settings import Settings
+from mailnb.store.database import Database, Value
+from mailnb.store.factory import connect
+from mailnb.store.tables import record
+from mailnb.store.tables.record import VERDICTS, Decision
+from mailnb.users import Users, bare_login
+from mailnb.verdict import Label
+
+__all__ = ["VERDICTS", "Decision", "Found", "Search", "find", "find_one", "opened"]
+
+Fate = Literal["delivered", "flagged", "missed", "rescued", "deferred", "refused"]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every condition that is given must hold. Letter case never matters."""
+
+    user: str | None = None
+    # An address, or a domain with its subdomains, in From or in the envelope.
+    sender: str | None = None
+    subject: str | None = None
+    # Anywhere in the sender or the subject.
+    text: str | None = None
+    verdict: str | None = None
+    since: float | None = None
+    # Only what was marked for Junk, and the lowest score first in place of the latest.
+    doubtful_first: bool = False
+
+
+class Found(NamedTuple):
+    decision: Decision
+    # The label that the user's model has for it now.
+    label: Label | None
+
+    @property
+    def fate(self) -> Fate:
+        if self.decision.result != "passed":
+            return self.decision.result
+        return correction(self.decision.verdict, self.label) or (
+            "flagged" if self.decision.flagged else "delivered"
+        )
+
+
+def opened(location: str) -> "closing[Database]":
+    """The database alone: nothing here needs a SpamFilter, which is slow to import."""
+    return closing(connect(location, create=False))
+
+
+def correction(verdict: str, label: Label | None) -> Literal["missed", "rescued"] | None:
+    if verdict == "spam":
+        return "rescued" if label == "ham" else None
+    return "missed" if label == "spam" and verdict != "skipped" else None
+
+
+def find(
+    db: Database, settings: Settings, search: Search, limit: int, offset: int = 0
+) -> list[Found]:
+    """The latest first."""
+    with db.snapshot():
+        tests, values = _conditions(db, settings, search)
+        order = "score, at DESC" if search.doubtful_first else "at DESC"
+        # The keys alone, so that a search of the whole site reads nothing but the index.
+        keys = db.rows(
+            f"SELECT owner, identity FROM decisions WHERE {' AND '.join(tests)} "
+            f"ORDER BY {order} LIMIT ? OFFSET ?",
+            [*values, limit, offset],
+        )
+        found = {one.decision[:2]: one for one in _labelled(db, record.read(db, keys))}
+    return [found[key] for key in keys]
+
+
+def find_one(db: Database, settings: Settings, user: str, identity: bytes) -> Found | None:
+    with db.snapshot():
+        keys = [(name, identity) for name in recorded_as(db, Users(settings).resolve(user))]
+        kept = [one for one in record.read(db, keys) if one.at >= kept_since(settings)]
+        return next(iter(_labelled(db, kept)), None)
+
+
+def recorded_as(db: Database, user: str) -> list[str]:
+    """The user and, for a bare login, the addresses whose mail goes to that mailbox."""
+    if user != bare_login(user):
+        return [user]
+    # "A" comes right after "@".
+    sql = "SELECT DISTINCT owner FROM decision_days WHERE owner > ? AND owner < ?"
+    addresses = [owner for (owner,) in db.rows(sql, (f"{user}@", f"{user}A"))]
+    return [user, *(a for a, learner in learners(db, addresses).items() if learner == user)]
+
+
+def learners(db: Database, users: Iterable[str]) -> dict[str, str]:
+    """Under which name each user's labels are: their own, or else their bare login."""
+    known = {o for (o,) in db.rows("SELECT owner FROM models UNION SELECT owner FROM sync_status")}
+    return {
+        user: bare_login(user) if user not in known and bare_login(user) in known else user
+        for user in users
+    }
+
+
+def among(column: str, names: list[str]) -> str:
+    return f"{column} IN ({', '.join('?' * len(names))})"
+
+
+def _conditions(db: Database, settings: Settings, search: Search) -> tuple[list[str], list[Value]]:
+    tests: list[str] = []
+    values: list[Value] = []
+
+    def require(test: str, *given: Value) -> None:
+        tests.append(test.replace("LIKE ?", r"LIKE ? ESCAPE '\'"))
+        values.extend(given)
+
+    require("at >= ?", max(search.since or 0.0, kept_since(settings)))
+    if search.user is not None:
+        names = recorded_as(db, Users(settings).resolve(search.user))
+        require(among("owner", names), *names)
+    if search.verdict is not None:
+        require("verdict = ?", search.verdict)
+    if search.doubtful_first:
+        require("flagged = 1 AND result = 'passed'")
+    if search.subject is not None:
+        require("words LIKE ?", _holding(record.folded(search.subject)))
+    if search.text is not None:
+        pattern = _holding(record.folded(search.text))
+        require("(words LIKE ? OR senders LIKE ? OR LOWER(author) LIKE ?)", *[pattern] * 3)
+    if search.sender is not None:
+        wanted = (address_in(search.sender) or plain_domain(search.sender)).removeprefix("@")
+        if "@" in wanted:
+            require("senders LIKE ?", _holding(f" {wanted} "))
+        else:
+            endings = (_holding(f"{lead}{wanted} ") for lead in ("", "@", "."))
+            require("senders LIKE ? AND (senders LIKE ? OR senders LIKE ?)", *endings)
+    return tests, values
+
+
+def _holding(text: str) -> str:
+    storable = text.encode(errors="replace").decode().replace("\0", "\ufffd")
+    return "%" + re.sub(r"([\\%_])", r"\\\1", storable) + "%"
+
+
+def _labelled(db: Database, decisions: list[Decision]) -> list[Found]:
+    learner = learners(db, {decision.user for decision in decisions})
+    keys = [(learner[decision.user], decision.identity) for decision in decisions]
+    labels = {row[:2]: row[2] for row in record.look_up(db, "ledger", "label", keys)}
+    return [Found(one, labels.get(key)) for one, key in zip(decisions, keys, strict=True)]

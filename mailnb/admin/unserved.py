@@ -1,0 +1,145 @@
+"""Who gets nothing from the filter, and why."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from mailnb.admin.mail_log import learners, recorded_as
+from mailnb.admin.report import Counts, Report
+from mailnb.delivery.stamp import why_no_flags
+from mailnb.errors import MailnbError
+from mailnb.feedback.records import decode_state
+from mailnb.mailboxes.accounts import all_accounts
+from mailnb.settings import Settings
+from mailnb.store.database import Database
+from mailnb.store.tables.schema import SITE
+from mailnb.users import AddressError, Users, bare_login, domain_of
+
+Reason = Literal[
+    "no labels",
+    "model not theirs",
+    "junk never opened",
+    "domain left out",
+    "name matches no mail",
+    "mailbox gone",
+]
+
+# With less than this in Junk, not having looked says little.
+UNREAD_JUNK = 5
+
+
+class Unserved(NamedTuple):
+    user: str
+    reason: Reason
+    # What was found and what to do, in a sentence or two.
+    advice: str
+
+
+def unserved(
+    db: Database, settings: Settings, counted: Report, user: str | None = None
+) -> list[Unserved]:
+    """`counted` is the report for the same user, or for the site. This runs `users_command`."""
+    with db.snapshot():
+        site = _Site(db, settings)
+        found = [*site.domains_left_out(), *site.unmatched_names()]
+        for name, counts in counted.users.items():
+            found += site.troubles_of(name, counts, counted.since)
+        names = None if user is None else recorded_as(db, site.users.resolve(user))
+    found += site.gone_mailboxes()
+    if names:
+        names.append(site.learner.get(names[0], names[0]))
+    return sorted(one for one in found if names is None or one.user in names)
+
+
+class _Site:
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db = db
+        self._settings = settings
+        self.users = Users(settings)
+        self._recipients = self._owners("SELECT DISTINCT owner FROM decision_days")
+        self._labelled = self._owners(
+            "SELECT owner FROM models m WHERE EXISTS "
+            "(SELECT 1 FROM ledger l WHERE l.owner = m.owner AND l.label IS NOT NULL)"
+        )
+        self._errors: dict[str, list[str | None]] = defaultdict(list)
+        for owner, error in db.rows("SELECT owner, error FROM sync_status"):
+            self._errors[owner].append(error)
+        self._synced = set(self._errors)
+        self.learner = learners(db, self._recipients)
+        # Labels that score no mail, by the login that they are under.
+        self._idle = {bare_login(n): n for n in self._labelled - set(self.learner.values())}
+
+    def troubles_of(self, user: str, counts: Counts, since: float) -> Iterator[Unserved]:
+        mode = self.users.policy(user).mode
+        if mode == "off":
+            return
+        learner, login = self.learner.get(user, user), bare_login(user)
+        if advice := self._other_model(user, learner, login):
+            yield Unserved(user, "model not theirs", advice)
+        elif learner not in self._labelled:
+            how = "Add their mailbox under [sync], or use `mailnb train`."
+            if learner in self._synced:
+                how = "Their mailbox is read, but nothing in it has taught anything yet."
+            yield Unserved(user, "no labels", f"Nothing has been learned from them. {how}")
+        junked = counts.flagged >= UNREAD_JUNK and not counts.rescued and learner in self._synced
+        if junked and not why_no_flags(mode, shadow=self._settings.shadow):
+            states = self._db.rows("SELECT data FROM sync_accounts WHERE owner = ?", (learner,))
+            if all((decode_state(data).junk_opened_at or 0) < since for (data,) in states):
+                yield Unserved(
+                    user,
+                    "junk never opened",
+                    f"{counts.flagged} messages went to Junk, and none there has been read, so a "
+                    'mistake would go unseen. Turn on their digest, or give them mode = "tag".',
+                )
+
+    def domains_left_out(self) -> Iterator[Unserved]:
+        for user in self._recipients | self._labelled | self._synced | self._named():
+            with suppress(AddressError):
+                if not self.users.is_local(user):
+                    advice = f"Their mail passes unscored. Add {domain_of(user)} to local_domains."
+                    yield Unserved(user, "domain left out", advice)
+
+    def unmatched_names(self) -> Iterator[Unserved]:
+        matched = self._recipients | {bare_login(user) for user in self._recipients}
+        for user in self._named() - matched if matched else ():
+            if self.users.is_local(user):
+                yield Unserved(
+                    user,
+                    "name matches no mail",
+                    "The settings name them under [users], but no recorded mail was for that "
+                    "name. Compare its spelling with `mailnb log`.",
+                )
+
+    def gone_mailboxes(self) -> Iterator[Unserved]:
+        listed = self._synced
+        if self._settings.sync.server or self._settings.sync.accounts:
+            with suppress(MailnbError):  # doctor says why there is no list
+                listed = {account.user for account in all_accounts(self._settings)}
+        for user, errors in self._errors.items():
+            erase = f"If they have left, run `mailnb users erase {shlex.quote(user)}`."
+            if user not in listed:
+                yield Unserved(user, "mailbox gone", f"[sync] no longer finds it. {erase}")
+            elif all(errors):
+                yield Unserved(user, "mailbox gone", f"It cannot be read: {errors[0]} {erase}")
+
+    def _other_model(self, user: str, learner: str, login: str) -> str | None:
+        if learner == user and user not in self._labelled and login in self._labelled:
+            learner = login
+        if learner != user and learner in self._labelled and learner not in self._synced:
+            return (
+                f"Their mail is scored by the labels of {learner}. If that is someone else, give "
+                "them labels of their own."
+            )
+        idle = self._idle.get(login)
+        if idle is None or idle == user or (learner in self._labelled and idle != login):
+            return None
+        rename = f"mailnb users rename {shlex.quote(idle)} {shlex.quote(user)}"
+        return f"The labels of {idle} score no mail. If they are this user's, run `{rename}`."
+
+    def _named(self) -> set[str]:
+        return {self.users.resolve(name) for name in self._settings.users}
+
+    def _owners(self, sql: str) -> set[str]:
+        return {owner for (owner,) in self._db.rows(sql)} - {SITE}

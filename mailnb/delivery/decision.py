@@ -1,0 +1,97 @@
+"""Makes the one `Decision` for each recipient, from which log line, metrics and record all come."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mailnb.delivery.stamp import Recipient
+from mailnb.mail.headers import as_stored, first, header_text, split_header
+from mailnb.mail.identity import Identity
+from mailnb.settings import Settings
+from mailnb.store.database import Database
+from mailnb.store.tables import record
+from mailnb.store.tables.record import DAY, MAX_TEXT_CHARS, Decision, Result
+from mailnb.verdict import Verdict
+
+__all__ = ["Decision", "Heading", "Result", "decide", "keep"]
+
+MAX_HEADER_BYTES = 64 << 10
+_SHOWN = ("from", "subject", "message-id")
+
+
+class Heading(NamedTuple):
+    """What tells a message from others, for mailnb and for a person."""
+
+    identity: bytes
+    author: str
+    subject: str
+    message_id: str
+
+    @classmethod
+    def of(cls, raw: bytes, *, recorded: bool = True) -> "Heading":
+        """Unless it is `recorded`, only what the log line needs is read."""
+        fields, body = split_header(as_stored(raw if recorded else raw[:MAX_HEADER_BYTES]))
+        if not recorded:
+            return cls(b"", "", "", _short(header_text(first(fields, "message-id"))))
+        texts = [_short(header_text(first(fields, name))) for name in _SHOWN]
+        return cls(Identity(fields, body).digest(), *texts)
+
+
+def decide(
+    heading: Heading,
+    recipient: Recipient,
+    verdict: Verdict | None,
+    *,
+    flagged: bool,
+    via: str,
+    sender: str | None = None,
+    result: Result = "passed",
+    queue_id: str = "",
+    reply: str = "",
+) -> Decision:
+    """`flagged` is what `acts` said. For another time than now, `_replace(at=...)`."""
+    address = _short(recipient.address)
+    return Decision(
+        recipient.user or address,
+        heading.identity,
+        time.time(),
+        address,
+        sender and _short(sender),
+        heading.author,
+        heading.subject,
+        heading.message_id,
+        verdict.name if verdict else "skipped" if recipient.mode == "off" else "unscored",
+        verdict.shown_score if verdict else None,
+        verdict.model if verdict else None,
+        verdict.rule if verdict else None,
+        int(flagged),
+        via,
+        result,
+        _short(queue_id),
+        _short(reply),
+    )
+
+
+def keep(db: Database, settings: Settings, decisions: Sequence[Decision]) -> None:
+    """Add to the record, and drop some of what it has outlived. It may wait, or fail: StoreError.
+
+    So call it only once the mail has gone on.
+    """
+    if decisions and settings.record_days:
+        record.write(db, decisions)
+    record.expire(db, kept_since(settings))
+
+
+def kept_since(settings: Settings) -> float:
+    """It moves by the hour, so that few writes have anything to drop."""
+    now = time.time()
+    return now // 3600 * 3600 - settings.record_days * DAY if settings.record_days else now
+
+
+def _short(text: str) -> str:
+    """Fit for either database. The end is kept too: that is where From has its address."""
+    if len(text) > MAX_TEXT_CHARS:
+        text = f"{text[: MAX_TEXT_CHARS // 2 - 1]}…{text[-MAX_TEXT_CHARS // 2 :]}"
+    if text.isprintable():
+        return text
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")

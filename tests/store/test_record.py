@@ -1,0 +1,102 @@
+"""The record's table, in both stores."""
+
+from contextlib import closing
+
+import pytest
+
+from mailnb.admin.mail_log import Search, find
+from mailnb.admin.report import Counts, report
+from mailnb.delivery.decision import keep
+from mailnb.settings import Settings
+from mailnb.store.factory import connect
+from mailnb.store.tables import record
+from testbed.mail import ALICE, BOB, trained_filter
+from testbed.record import decision
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
+from testbed.shell import Shell
+
+SETTINGS = Settings()
+
+
+@pytest.fixture
+def db(location):  # noqa: F811
+    with closing(connect(location)) as db:
+        yield db
+
+
+def subjects(db, user=None):
+    return [found.decision.subject for found in find(db, SETTINGS, Search(user), 1000)]
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_retry_is_counted_once_and_a_delivery_stands(db, together):
+    attempts = [
+        decision(1, verdict="unscored", result="deferred", days_ago=2),
+        decision(1, verdict="unsure", days_ago=1),
+        decision(1, verdict="spam"),
+        decision(1, verdict="spam", result="deferred"),
+        decision(2, result="deferred"),
+    ]
+    for batch in [attempts] if together else [[one] for one in attempts]:
+        record.write(db, batch)
+    assert report(db, SETTINGS).total == Counts(received=1, flagged=1)
+    assert [found.fate for found in find(db, SETTINGS, Search(), 9)] == ["deferred", "flagged"]
+
+
+def test_old_rows_go_a_few_at_a_time(db, monkeypatch):
+    monkeypatch.setattr(record, "EXPIRED_AT_ONCE", 3)
+    record.write(db, [decision(n, days_ago=n * 5 + 1) for n in range(16)])
+    assert len(subjects(db)) == 6  # the rest is not shown, even before it is dropped
+    left = []
+    for _ in range(4):
+        keep(db, SETTINGS, [])
+        left += db.rows("SELECT COUNT(*) FROM decisions")[0]
+    assert left == [12, 8, 6, 6]
+    assert db.rows("SELECT COUNT(*) FROM decision_days") == [(6,)]
+    for _ in range(2):
+        keep(db, Settings(record_days=0), [decision(99)])
+    assert db.rows("SELECT owner FROM decisions UNION SELECT owner FROM decision_days") == []
+
+
+def test_a_flood_costs_only_its_own_user_rows_and_is_still_counted(db, monkeypatch):
+    monkeypatch.setattr(record, "MAX_FOR_A_USER", 20)
+    monkeypatch.setattr(record, "TRIM_EVERY", 5)
+    record.write(db, [decision(0, BOB, days_ago=1)])
+    for number in range(60):
+        record.write(db, [decision(number)])
+        assert len(subjects(db, ALICE)) <= 20
+    assert subjects(db, ALICE)[:15] == [f"Note {n}" for n in range(59, 44, -1)]
+    assert subjects(db, BOB) == ["Note 0"]
+    assert report(db, SETTINGS, ALICE).total.received == 60
+
+
+def test_all_users_together_have_a_limit(db, monkeypatch):
+    monkeypatch.setattr(record, "MAX_IN_ALL", 10)
+    record.write(db, [decision(n, f"{n}@example.org", days_ago=n / 1e4) for n in range(10)])
+    assert not record.overflow(db)
+    record.write(db, [decision(n, f"{n}@example.org", days_ago=n / 1e4) for n in range(10, 30)])
+    record.expire(db, record.overflow(db))
+    assert subjects(db) == [f"Note {n}" for n in range(10)]
+    assert db.rows("SELECT COUNT(*) FROM decision_days") == [(10,)]
+
+
+def test_it_goes_with_its_user(db, location, tmp_path):  # noqa: F811
+    trained_filter(location, "old@example.org", "bob", each=3).close()
+    record.write(db, [decision(1, "old@example.org"), decision(2), decision(3, BOB)])
+    shell = Shell(location)
+
+    def held(shell):
+        mail = shell.json("log")["messages"]
+        assert shell.json("report")["total"]["received"] == len(mail)
+        return [(one["user"], one["subject"]) for one in mail]
+
+    shell.run("users", "rename", "old@example.org", ALICE)
+    everything = [(ALICE, "Note 1"), (ALICE, "Note 2"), (BOB, "Note 3")]
+    assert held(shell) == everything
+    for out, back in (("export", "import"), ("backup", "restore")):
+        shell.run(out, tmp_path / out)
+        other = Shell(tmp_path / f"{back}.db")
+        other.run(back, tmp_path / out, *["--yes"] * (back == "restore"))
+        assert held(other) == everything
+    shell.run("users", "erase", "bob", "--yes")  # the login whose mailbox BOB's mail went to
+    assert held(shell) == everything[:2]
