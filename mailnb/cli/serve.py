@@ -48,4 +48,4 @@ def serve(context: Context, /, **options: str | None) -> None:
         settings = context.settings = context.read_settings()
         return context.db, replace(settings, serve=replace(settings.serve, **given))
 
-    server.serve(configuration, "mailnb.server.sync_process")
+    server.serve(configuration)

@@ -1,7 +1,7 @@
-"""Just enough SVG for the report's charts. Colours come from the page's style sheet."""
+"""Just enough SVG for the report and the page. Colours come from the style sheet."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import groupby
@@ -19,6 +19,7 @@ class Axis:
     end: float
     ticks: Sequence[float]
     knee: float | None = None
+    label: Callable[[float], str] = "{:,.10g}".format
 
     @classmethod
     def linear(cls, title: str, start: float, end: float) -> "Axis":
@@ -50,10 +51,10 @@ class Plot:
         ]
         for tick in x.ticks:
             self.line([(tick, y.start), (tick, y.end)], "grid")
-            self._text(self._left(tick), HEIGHT - BOTTOM + 17, f"{tick:,.10g}", "middle")
+            self._text(self._left(tick), HEIGHT - BOTTOM + 17, x.label(tick), "middle")
         for tick in y.ticks:
             self.line([(x.start, tick), (x.end, tick)], "grid")
-            self._text(LEFT - 7, self._top(tick) + 4, f"{tick:,.10g}", "end")
+            self._text(LEFT - 7, self._top(tick) + 4, y.label(tick), "end")
         self._text((LEFT + width - RIGHT) / 2, HEIGHT - 6, x.title, "middle")
         self._parts.append('<g transform="rotate(-90)">')
         self._text(-(TOP + HEIGHT - BOTTOM) / 2, 12, y.title, "middle")

@@ -12,6 +12,7 @@ from mailnb.model.replay import Example, replay
 from mailnb.store.database import Database
 from mailnb.store.tables import history
 from mailnb.store.tables.ledger import Entry, Ledger
+from mailnb.store.tables.web import NOTICE_DOMAIN, is_notice
 from mailnb.verdict import Label
 
 # A replay is due once this share of what is counted has changed: it is the cure for order.
@@ -34,6 +35,8 @@ class Learner:
         self._first_position = model.summary.position
 
     def learn(self, lesson: Lesson) -> Outcome:
+        if NOTICE_DOMAIN in lesson.message_id and is_notice(self._db, self.user, lesson.identity):
+            return Outcome.OVERRULED
         old = self.ledger.entry(lesson.identity) or Entry(lesson.identity, None)
         if old.label == lesson.label and old.strong >= lesson.strong:
             return Outcome.KNOWN

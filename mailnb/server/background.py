@@ -1,4 +1,4 @@
-"""Keeps the process that syncs folders running. Nothing it does can stall or crash delivery."""
+"""Keeps a process running beside the server. Nothing it does can stall or crash delivery."""
 
 import asyncio
 import subprocess
@@ -14,13 +14,13 @@ MAX_PAUSE_SECONDS = 60
 
 
 class Background:
-    def __init__(self, module: str) -> None:
-        self._module = module
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._task: asyncio.Task[None] | None = None
 
     async def restart(self, db: str, settings: Settings) -> None:
         await self.stop()
-        self._task = asyncio.create_task(_keep_running(self._module, db, settings))
+        self._task = asyncio.create_task(_keep_running(self._name, db, settings))
 
     async def stop(self) -> None:
         if self._task:
@@ -28,16 +28,16 @@ class Background:
             await asyncio.wait([self._task])
 
 
-async def _keep_running(module: str, db: str, settings: Settings) -> None:
+async def _keep_running(name: str, db: str, settings: Settings) -> None:
     loop = asyncio.get_running_loop()
     pause = 1
     while True:
         began = loop.time()
         with suppress(OSError):
-            await _run(module, db, settings)
+            await _run(f"mailnb.server.{name}_process", db, settings)
         pause = 1 if loop.time() - began > MAX_PAUSE_SECONDS else pause
-        metrics.RESTARTS.labels("sync").inc()
-        complain(f"the sync process ended, and starts again in {pause} s")
+        metrics.RESTARTS.labels(name).inc()
+        complain(f"the {name} process ended, and starts again in {pause} s")
         await asyncio.sleep(pause)
         pause = min(2 * pause, MAX_PAUSE_SECONDS)
 

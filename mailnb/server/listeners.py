@@ -34,9 +34,10 @@ def bind(name: str, address: Address, settings: ServeSettings) -> socket.socket:
         listener.bind(where)
     except (OSError, LookupError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
+        setting = "web.listen" if name == "web" else f"--{name} or serve.{name}"
         raise SettingsError(
-            f"Cannot listen for {name} on {address}: {cause}. Check --{name} or serve.{name}, and "
-            "whether mailnb is already running."
+            f"Cannot listen for {name} on {address}: {cause}. Check {setting}, and whether mailnb "
+            "is already running."
         ) from error
     return listener
 

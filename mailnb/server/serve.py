@@ -35,20 +35,20 @@ FIXED_AT_START = (*LISTENERS, "socket_mode", "socket_group", "workers")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def serve(configuration: Configuration, background: str) -> None:
-    """Returns after SIGTERM or SIGINT. `background` is the module to run beside the server."""
+def serve(configuration: Configuration) -> None:
+    """Returns after SIGTERM or SIGINT."""
     start_logging()
     _return_large_blocks()
-    uvloop.run(Server(configuration, Background(background)).run())
+    uvloop.run(Server(configuration).run())
 
 
 class Server:
-    def __init__(self, configuration: Configuration, background: Background) -> None:
+    def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
         self._db, self._first = configuration()
         self._addresses = _addresses(self._first)
         self._service = Service(self._db, self._first, "mailnb.server.record_process")
-        self._background = background
+        self._sync, self._web = Background("sync"), Background("web")
         self._proxy: Proxy | None = None
         if self._addresses.keys() & {"smtp", "lmtp"}:
             self._proxy = Proxy(self._service, self._route(self._first))
@@ -63,7 +63,7 @@ class Server:
         try:
             await self._service.start()
             listeners = [await self._listen(name, bound) for name, bound in sockets.items()]
-            await self._background.restart(self._db, self._first)
+            await self._restart_beside(self._db, self._first)
             gc.freeze()
             log.info("ready")
             _notify("READY=1")
@@ -75,8 +75,12 @@ class Server:
             self._remove_sockets()
             await self._drain()
         finally:
-            await asyncio.gather(self._background.stop(), self._service.stop())
+            await asyncio.gather(self._sync.stop(), self._web.stop(), self._service.stop())
         log.info("stopped")
+
+    async def _restart_beside(self, db: str, settings: Settings) -> None:
+        web = self._web.restart(db, settings) if settings.web.listen else self._web.stop()
+        await asyncio.gather(self._sync.restart(db, settings), web)
 
     async def _listen(self, name: str, bound: socket.socket) -> asyncio.Server:
         loop = asyncio.get_running_loop()
@@ -126,7 +130,7 @@ class Server:
         for name in FIXED_AT_START:
             if getattr(settings.serve, name) != getattr(self._first.serve, name):
                 log.warning("warning: serve.%s changes only at a restart", name)
-        await self._background.restart(db, settings)
+        await self._restart_beside(db, settings)
         log.info("reloaded")
 
     async def _drain(self) -> None:
@@ -149,7 +153,7 @@ class Server:
 def _addresses(settings: Settings) -> dict[str, Address]:
     given = {name: getattr(settings.serve, name) for name in LISTENERS}
     addresses = {name: parse_address(text) for name, text in given.items() if text}
-    if not addresses.keys() - {"metrics"}:
+    if not addresses.keys() - {"metrics"} and not settings.web.listen:
         raise SettingsError(
             "There is nothing to listen for. Give --lmtp, --smtp, --milter or --spamd, or set one "
             "under [serve]. To learn from folders alone, run mailnb sync."
