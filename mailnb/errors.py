@@ -11,3 +11,7 @@ class SettingsError(MailnbError):
 
 class StoreError(MailnbError):
     """The database is unreachable, locked, full, damaged, too new or not ours."""
+
+
+class DamageError(StoreError):
+    """The database itself says that a part of it cannot be read."""

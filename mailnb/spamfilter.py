@@ -7,10 +7,13 @@ address or a login, and is resolved here. A database failure is a StoreError.
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Self
 
+from mailnb.errors import DamageError
 from mailnb.features import VIEWS, Features, describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
+from mailnb.learning import mending
 from mailnb.learning.learner import Learner
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.learning.site_upkeep import update_site_model
@@ -18,6 +21,7 @@ from mailnb.mail.identity import identity
 from mailnb.mail.mime import parse
 from mailnb.model.judgement import BASE_SCORE, Judgement, judge
 from mailnb.model.model import Model
+from mailnb.model.summary import Summary
 from mailnb.model.tuning import MIN_LABELS, POINTS_PER_SCORE
 from mailnb.rulings.case import Letter, Ruling
 from mailnb.rulings.order import Rulings
@@ -55,6 +59,7 @@ class SpamFilter:
         self.users = Users(self.settings)
         self.db = connect(db, create=create)
         self.models = Models(self.db)
+        self._mender = mending.Mender(partial(_mend, db, self.settings))
         self.rulings = Rulings(self.db, self.users, self.settings)
 
     def __enter__(self) -> Self:
@@ -64,6 +69,7 @@ class SpamFilter:
         self.close()
 
     def close(self) -> None:
+        self._mender.wait()
         self.db.close()
 
     def score(self, user: str, raw: bytes) -> Verdict:
@@ -162,7 +168,10 @@ class SpamFilter:
     def update_site_model(self, *, force: bool = False) -> None:
         """Rebuild the site model if enough has changed. Call it outside any transaction."""
         if self.settings.site_model:
-            update_site_model(self.db, self.models, force)
+            try:
+                update_site_model(self.db, self.models, force)
+            except DamageError as error:  # which must not fail the learning that came before
+                mending.report(SITE, error)
         elif force:
             with self.db.transaction(SITE):
                 self.models.delete(SITE)
@@ -172,12 +181,23 @@ class SpamFilter:
         """A transaction on one user's rows. Whatever else is written inside it is part of it."""
         user = self.users.resolve(user)
         with self.db.transaction(user):
-            learner = Learner(self.db, user, self.models.load(user).get(user) or Model())
+            model = self.models.load(user).get(user) or Model()
+            if user in self.models.damaged:
+                model = self._rebuild(user, self.models.summary(user))
+            learner = Learner(self.db, user, model)
             yield learner
             if learner.changed:
                 learner.finish()
                 self.rulings.note_lessons(user, learner.taught)
                 self.models.save(user, learner.model)
+            if learner.ledger.lost:
+                self._rebuild(user, learner.model.summary)
+
+    def _rebuild(self, user: str, summary: Summary | None) -> Model:
+        model = mending.rebuilt(self.db, user, summary)
+        self.models.save(user, model)
+        mending.report(user)
+        return model
 
     def _decide(self, user: str, letter: Letter) -> tuple[Ruling, Judgement | None]:
         """The one way to a verdict. There is no judgement where the model had no say."""
@@ -192,12 +212,28 @@ class SpamFilter:
 
     def _judge(self, user: str, features: Features, threshold: float) -> Judgement:
         owner, own, site = self._models_for(self.users.resolve(user))
+        while self.models.damaged:
+            self._mender.notice(self.models.damaged.pop())
         return judge(features, own, site, threshold, owner)
 
     def _models_for(self, user: str) -> tuple[str | None, Model, Model | None]:
         candidates = dict.fromkeys((user, bare_login(user)))
         models = self.models.load(*candidates, *([SITE] if self.settings.site_model else []))
         for owner in candidates:
+            if owner in self.models.damaged:  # nobody else's labels may stand in for theirs
+                return None, Model(), None
             if owner in models and models[owner].summary.labels:
                 return owner, models[owner], models.get(SITE)
         return None, Model(), models.get(SITE)
+
+
+def _mend(db: str | os.PathLike[str], settings: Settings, owner: str) -> None:
+    with SpamFilter(db, settings, create=False) as spam_filter:
+        if owner != SITE:
+            with spam_filter.learner(owner):  # which rebuilds what it cannot load
+                pass
+        elif not spam_filter.models.load(SITE) and spam_filter.models.damaged:
+            with spam_filter.db.transaction(SITE):
+                spam_filter.models.delete(SITE)
+            spam_filter.update_site_model()
+            mending.report(SITE)

@@ -12,19 +12,24 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from mailnb.errors import MailnbError, StoreError
+from mailnb.learning import mending
 from mailnb.safe_file import new_file
 from mailnb.settings.location import is_url
 from mailnb.store import transactions
 from mailnb.store.database import Database
 from mailnb.store.factory import connect
 from mailnb.store.sqlite import file as sqlite_file
+from mailnb.store.sqlite.replacement import Watch
 from mailnb.store.tables import rows
-from mailnb.store.tables.schema import FORMAT_VERSION, SITE
-from mailnb.store.tables.usage import changed_at
+from mailnb.store.tables.models import Models
+from mailnb.store.tables.schema import FEATURES, FORMAT_VERSION, SEGMENTS, SITE
 
 
-def back_up(db: Database, path: Path) -> None:
-    """An older backup at `path` is replaced, and no other file is."""
+def back_up(db: Database, path: Path) -> list[str]:
+    """An older backup at `path` is replaced, and no other file is.
+
+    No damage is copied. Gives a warning for each model that had to be rebuilt in the backup.
+    """
     if path.exists():
         if Path(f"{path.resolve()}-wal").exists():
             raise MailnbError(f"{path} is a database in use. Back up to another path.")
@@ -44,8 +49,24 @@ def back_up(db: Database, path: Path) -> None:
             copy.rows("PRAGMA journal_mode = OFF")  # nobody sees the draft unless it is whole
             with copy.transaction():
                 _copy_rows(db, copy)
+                mended = _mend(copy)
         with _opened(draft):  # which checks it
             pass
+    return [
+        f"In {db.name}, {mending.whose_model(owner)} is damaged, though not in the backup. "
+        "Run `mailnb retrain`, and check the disk."
+        for owner in mended
+    ]
+
+
+def _mend(copy: Database) -> list[str]:
+    models, damaged = Models(copy), mending.damaged_owners(copy)
+    for owner in damaged:
+        if owner == SITE:
+            models.delete(SITE)  # whoever learns or serves next builds it
+        else:
+            models.save(owner, mending.rebuilt(copy, owner, models.summary(owner)))
+    return damaged
 
 
 def restore(path: Path, location: str) -> list[str] | None:
@@ -76,7 +97,7 @@ def restore(path: Path, location: str) -> list[str] | None:
 def _users_in(location: str) -> set[str]:
     try:
         with closing(connect(location, create=False)) as db:
-            return changed_at(db).keys() - {SITE}
+            return set(Models(db).owners()) - {SITE}
     except StoreError:
         return set()
 
@@ -129,7 +150,8 @@ def _has_served(path: Path) -> bool:
 
 def _copy_rows(source: Database, target: Database) -> None:
     for table in rows.EXPORTED:
-        rows.insert(target, table, rows.read(source, table))
+        read = rows.salvage if table in (SEGMENTS, FEATURES) else rows.read
+        rows.insert(target, table, read(source, table))
 
 
 def _copy_pages(backup: sqlite3.Connection, path: Path) -> None:
@@ -140,6 +162,7 @@ def _copy_pages(backup: sqlite3.Connection, path: Path) -> None:
         if status == sqlite3.SQLITE_BUSY and time.monotonic() > deadline:
             raise StoreError(f"{path} is locked by another process. End that, and try again.")
 
+    Watch(path.resolve()).check()
     sqlite_file.create_private(path)
     sqlite_file.stored_version(path)
     try:

@@ -88,4 +88,5 @@ def erase(spam_filter: SpamFilter, owners: Sequence[str]) -> None:
 def scrub(spam_filter: SpamFilter) -> None:
     """Removes what is left of erased users: their share of the site model, and deleted rows."""
     spam_filter.update_site_model(force=True)
+    spam_filter.models.cache.keep_only(set(spam_filter.models.owners()) - {SITE})
     spam_filter.db.scrub()

@@ -3,7 +3,7 @@
 import shlex
 
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.tables.schema import MODELS
+from mailnb.store.tables.schema import MODELS, SITE
 from mailnb.users import bare_login
 
 
@@ -37,6 +37,8 @@ def learning_warnings(spam_filter: SpamFilter, user: str) -> list[str]:
 def scoring_warnings(spam_filter: SpamFilter, user: str) -> list[str]:
     user = spam_filter.users.resolve(user)
     model = spam_filter.model_for(user)
+    if damage := damage_warnings(spam_filter):
+        return damage
     if model not in (None, user):
         return [f"{user} has no labels, so those of {model} score this mail."]
     if model:
@@ -45,6 +47,15 @@ def scoring_warnings(spam_filter: SpamFilter, user: str) -> list[str]:
     others = [n for n in (login, *_addresses_of(spam_filter, login)) if _has_labels(spam_filter, n)]
     hint = f" These have: {', '.join(others)}." if others else " Add some with `mailnb train`."
     return [f"{user} has no labels in {spam_filter.db.name}.{hint}"]
+
+
+def damage_warnings(spam_filter: SpamFilter) -> list[str]:
+    """For the damaged models that this filter has come across."""
+    return [
+        f"{owner} has a damaged model, and is unsure until it is rebuilt: by their next message, "
+        "or by `mailnb retrain`."
+        for owner in sorted(spam_filter.models.damaged - {SITE})
+    ]
 
 
 def _has_labels(spam_filter: SpamFilter, owner: str) -> bool:

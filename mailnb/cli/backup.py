@@ -27,7 +27,7 @@ def backup(context: Context, file: Path) -> None:
     if str(file) == "-":
         raise click.UsageError("A backup is a file. For standard output, use `mailnb export`.")
     with context.open_filter() as spam_filter:
-        backups.back_up(spam_filter.db, file)
+        print_warnings(backups.back_up(spam_filter.db, file))
     click.echo(f"Backed up {spam_filter.db.name} to {file} ({decimal(file.stat().st_size)}).")
 
 

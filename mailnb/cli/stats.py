@@ -4,7 +4,7 @@ import click
 from rich.filesize import decimal
 
 from mailnb.admin.stats import of_site, of_user
-from mailnb.admin.whose_model import scoring_warnings
+from mailnb.admin.whose_model import damage_warnings, scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.output import json_option, print_json
 from mailnb.cli.common.whose_model import print_warnings
@@ -23,9 +23,10 @@ def stats(context: Context, user: str | None, as_json: bool) -> None:
       mailnb stats --user alice@example.org
     """
     with context.open_filter() as spam_filter:
-        if user is not None:
-            print_warnings(scoring_warnings(spam_filter, user))
         figures = (of_site(spam_filter) if user is None else of_user(spam_filter, user))._asdict()
+        print_warnings(
+            damage_warnings(spam_filter) if user is None else scoring_warnings(spam_filter, user)
+        )
     if as_json:
         print_json(figures)
         return

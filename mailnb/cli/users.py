@@ -3,7 +3,7 @@
 import click
 
 from mailnb.admin import users as stored
-from mailnb.admin.whose_model import learning_warnings
+from mailnb.admin.whose_model import damage_warnings, learning_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.output import json_option, json_time, print_json, print_table, shown_time
 from mailnb.cli.common.whose_model import print_warnings
@@ -35,6 +35,7 @@ def list_users(context: Context, as_json: bool) -> None:
     """
     with context.open_filter() as spam_filter:
         found = stored.listed(spam_filter)
+    print_warnings(damage_warnings(spam_filter))
     print_warnings(
         f"{name} is not in use: the settings make it {resolved}. See `mailnb users rename --help`."
         for name, *_ in found

@@ -14,12 +14,14 @@ from rich.filesize import decimal
 
 from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import StoreError
+from mailnb.learning import mending
 from mailnb.settings import Settings
 from mailnb.settings.location import is_url, name_of
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.factory import connect, stored_version
 from mailnb.store.tables.schema import FORMAT_VERSION
+from mailnb.store.transactions import DAMAGED
 
 LOW_DISK_BYTES = 200 << 20
 # Reading a larger file through would make a monitoring system time out.
@@ -49,22 +51,31 @@ def open_unchanged(location: str, settings: Settings) -> SpamFilter:
 
 def check_database(db: Database, *, thorough: bool) -> Iterator[Finding]:
     about = f"{db.name}: format {FORMAT_VERSION}, {decimal(db.size())}"
-    if is_url(db.name):
-        yield Finding("database", Status.OK, f"{about}.")
-        return
-    path = Path(db.name)
     if not thorough and db.size() > QUICK_CHECK_BYTES:
         yield Finding("database", Status.OK, f"{about}. Add --thorough to read it all for damage.")
-    elif (state := db.rows("PRAGMA quick_check(1)")[0][0]) == "ok":
-        yield Finding("database", Status.OK, f"{about}, undamaged.")
     else:
-        raise StoreError(f"{path} is damaged ({state}). Bring back a backup with `mailnb restore`.")
+        _check_for_damage(db)
+        yield Finding("database", Status.OK, f"{about}, undamaged.")
+    if is_url(db.name):
+        return
+    path = Path(db.name)
     if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
         raise StoreError(f"{path} or its folder is read-only. Run mailnb as {_owner(path)}.")
     if (free := shutil.disk_usage(path).free) < LOW_DISK_BYTES:
         text = f"Its disk has {decimal(free)} left, and learning stops when it is full. Free some."
         yield Finding("database", Status.WARNING, text)
     yield from _check_private("database", path)
+
+
+def _check_for_damage(db: Database) -> None:
+    if not is_url(db.name) and (state := db.rows("PRAGMA quick_check(1)")[0][0]) != "ok":
+        raise StoreError(f"{db.name} {DAMAGED}. ({state})")
+    if damaged := mending.damaged_owners(db):
+        others = f" and {len(damaged) - 1:,} more" * (len(damaged) > 1)
+        raise StoreError(
+            f"Damage in {db.name} has reached {mending.whose_model(damaged[0])}{others}. "
+            "Run `mailnb retrain`, and check the disk."
+        )
 
 
 def check_writable(location: str, *owners: str) -> None:

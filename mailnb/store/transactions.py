@@ -12,6 +12,11 @@ from mailnb.store.tables import schema
 READ_SECONDS = 2.0
 WRITE_SECONDS = 60.0
 
+DAMAGED = (
+    "is damaged. Bring back a backup with `mailnb restore`: a new one if `mailnb backup` still "
+    "succeeds, since that rebuilds damaged models"
+)
+
 
 def is_read(sql: str) -> bool:
     return sql.lstrip()[:6].upper() == "SELECT"
@@ -66,7 +71,7 @@ class Transactions(ABC):
             self._run_many(sql, batch)
 
     @contextmanager
-    def _scope(self, begin: Callable[[], object]) -> Iterator[None]:
+    def _scope(self, begin: Callable[[], object], *, writes: bool = True) -> Iterator[None]:
         """`begin` starts the outermost transaction; one inside it is a savepoint."""
         depth = self._depth
         if depth:
@@ -78,8 +83,10 @@ class Transactions(ABC):
             yield
             if depth:
                 self.rows(f"RELEASE SAVEPOINT level{depth}")
-            else:
+            elif writes:
                 self._commit()
+            else:
+                self._roll_back()  # SQLite will not commit once it has met a damaged page
         except BaseException:
             if depth:
                 with suppress(StoreError):  # the whole transaction is gone, and will not commit

@@ -21,7 +21,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 from xxhash import xxh3_64_intdigest
 
-from mailnb.errors import StoreError
+from mailnb.errors import DamageError, StoreError
 from mailnb.settings.location import name_of
 from mailnb.store import transactions
 from mailnb.store.database import Row, Value
@@ -243,10 +243,12 @@ class PostgresqlDatabase(transactions.Transactions):
     def _failure(self, error: Exception) -> StoreError:
         if isinstance(error, errors.InFailedSqlTransaction):
             return self._broken_off()
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, errors.DataCorrupted | errors.IndexCorrupted):
+            return DamageError(f"{self.name} {transactions.DAMAGED}. ({cause})")
         lost = not self._connection or self._connection.closed
         otherwise = _UNREACHABLE if lost else "refused a request. See the server's log"
         remedy = _REMEDIES.get(getattr(error, "sqlstate", None) or "", otherwise)
-        cause = str(error).partition("\n")[0]
         return StoreError(f"{self.name} {remedy}. ({cause})")
 
 

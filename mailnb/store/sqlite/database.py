@@ -6,7 +6,7 @@ A file that is not ours, or is too new, is refused before any write. Every failu
 import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 
 from mailnb.errors import StoreError
@@ -14,6 +14,7 @@ from mailnb.settings.location import MEMORY
 from mailnb.store import transactions
 from mailnb.store.database import Row, Value
 from mailnb.store.sqlite import file as sqlite_file
+from mailnb.store.sqlite import replacement
 from mailnb.store.tables import schema
 
 # Features and counts are blobs of kilobytes, and each page of one costs a system call.
@@ -30,9 +31,14 @@ class SqliteDatabase(transactions.Transactions):
         self.name = path
         self._path = None if path == MEMORY else Path(path)
         self._wal_limit = MAX_WAL_BYTES
+        self._watch: replacement.Watch | None = None
+        self._age_at = 0.0
+        self._changes = 0
         version = 0
         try:
             if self._path:
+                self._watch = replacement.Watch(self._path.resolve())
+                self._watch.check()
                 if create:
                     sqlite_file.create_private(self._path)
                 if not (version := sqlite_file.stored_version(self._path)) and not create:
@@ -68,12 +74,17 @@ class SqliteDatabase(transactions.Transactions):
             self._run(f"PRAGMA {setting}", (), seconds)
         if version < schema.FORMAT_VERSION:
             self._migrate()
+        if self._watch:
+            self.rows("PRAGMA schema_version")  # opens the log of a file that had none
+            self._watch.start()
 
     def _migrate(self) -> None:
         from mailnb.store.sqlite.migrations import migrate
         from mailnb.store.tables.rows import respell_owners
 
         with self.transaction():  # whoever comes second finds nothing left to do
+            if not self.rows("PRAGMA user_version")[0][0]:
+                self.rows(f"PRAGMA schema_version = {replacement.first_cookie()}")
             try:
                 migrate(self._connection)
             except sqlite3.Error as error:
@@ -84,6 +95,8 @@ class SqliteDatabase(transactions.Transactions):
 
     def rows(self, sql: str, values: Sequence[Value] = ()) -> list[Row]:
         hurried = not self._depth and transactions.is_read(sql)
+        if self._watch and not hurried and not self._depth:
+            self._watch.check()
         return self._run(
             sql, values, transactions.READ_SECONDS if hurried else transactions.WRITE_SECONDS
         )
@@ -95,7 +108,7 @@ class SqliteDatabase(transactions.Transactions):
         return self.transaction()
 
     def snapshot(self) -> AbstractContextManager[None]:
-        return self._scope(lambda: self.rows("BEGIN"))
+        return self._scope(lambda: self.rows("BEGIN"), writes=False)
 
     def size(self) -> int:
         pages: int = self.rows("PRAGMA page_count")[0][0] * self.rows("PRAGMA page_size")[0][0]
@@ -113,7 +126,21 @@ class SqliteDatabase(transactions.Transactions):
             time.sleep(0.05)
 
     def close(self) -> None:
+        watch, self._watch = self._watch, None
+        try:
+            if watch:
+                watch.check()
+        except StoreError:
+            self._close_leaving_the_log()
         self._connection.close()
+
+    def _close_leaving_the_log(self) -> None:
+        """The last connection to close writes the log into the file, unless it is read-only."""
+        assert self._path
+        with suppress(sqlite3.Error), closing(sqlite_file.open_untouched(self._path)) as last:
+            with suppress(sqlite3.Error):
+                last.execute("PRAGMA schema_version")
+            self._connection.close()
 
     def _run(self, sql: str, values: Sequence[Value], seconds: float) -> list[Row]:
         deadline = time.monotonic() + seconds
@@ -143,13 +170,22 @@ class SqliteDatabase(transactions.Transactions):
     def _begin(self) -> None:
         # A deferred transaction that reads first would fail at once beside another writer.
         self.rows("BEGIN IMMEDIATE")
+        self._changes = self._connection.total_changes
         transactions.refuse_newer(self.name, self.rows("PRAGMA user_version")[0][0])
 
     def _commit(self) -> None:
+        if self._watch and self._connection.total_changes != self._changes:
+            self._watch.check()
+            self._age()
         self.rows("COMMIT")
         self._depth = 0
         with suppress(OSError, StoreError):  # the commit stands
             self._bound_wal()
+
+    def _age(self) -> None:
+        if time.monotonic() >= self._age_at:
+            self._age_at = time.monotonic() + replacement.AGEING_SECONDS
+            self.rows(f"PRAGMA schema_version = {self.rows('PRAGMA schema_version')[0][0] + 1}")
 
     def _roll_back(self) -> None:
         with suppress(sqlite3.Error):

@@ -10,7 +10,7 @@ import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
-from mailnb.errors import StoreError
+from mailnb.errors import DamageError, StoreError
 from mailnb.safe_file import open_private
 from mailnb.store import transactions
 
@@ -30,7 +30,7 @@ _MEANINGS = {
     sqlite3.SQLITE_PERM: _NO_ACCESS,
     sqlite3.SQLITE_FULL: "cannot grow: the disk is full. Free some space and try again",
     sqlite3.SQLITE_IOERR: "cannot be read or written. Check the disk's free space and health",
-    sqlite3.SQLITE_CORRUPT: "is damaged. Bring back a backup with `mailnb restore`",
+    sqlite3.SQLITE_CORRUPT: transactions.DAMAGED,
     sqlite3.SQLITE_NOTADB: _NOT_OURS + ", or move it aside if it is ours and damaged",
 }
 _creating = threading.Lock()
@@ -42,7 +42,8 @@ def error_code(error: Exception) -> int:
 
 def failure(name: str, error: Exception) -> StoreError:
     meaning = _MEANINGS.get(error_code(error), "refused a request. Check it with `mailnb doctor`")
-    return StoreError(f"{name} {meaning}. ({error})")
+    kind = DamageError if error_code(error) == sqlite3.SQLITE_CORRUPT else StoreError
+    return kind(f"{name} {meaning}. ({error})")
 
 
 def open_connection(path: Path, mode: str, timeout: float) -> sqlite3.Connection:

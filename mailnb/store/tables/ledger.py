@@ -1,11 +1,16 @@
-"""One user's labels, with the features that each stands for. Write inside a transaction."""
+"""One user's labels, with the features that each stands for. Write inside a transaction.
+
+Features that are damaged read as none, and their message is put in `Ledger.lost`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh32_digest
 
+from mailnb.errors import DamageError
 from mailnb.features.hashing import VIEW_SHIFT, Features
 from mailnb.store.database import Database
 from mailnb.verdict import Label
@@ -36,6 +41,7 @@ class Ledger:
     def __init__(self, db: Database, owner: str) -> None:
         self._db = db
         self._owner = owner
+        self.lost: set[bytes] = set()
 
     def entry(self, identity: bytes) -> Entry | None:
         sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND identity = ?"
@@ -56,12 +62,19 @@ class Ledger:
 
     def features(self, identity: bytes) -> Features:
         sql = "SELECT data FROM features WHERE owner = ? AND identity = ?"
-        rows = self._db.rows(sql, (self._owner, identity))
-        return _unpacked(rows[0][0]) if rows else np.empty(0, np.uint32)
+        try:
+            rows = self._db.rows(sql, (self._owner, identity))
+        except DamageError:
+            rows = [(None,)]
+        return self._checked(identity, rows[0][0]) if rows else np.empty(0, np.uint32)
 
     def all_features(self) -> dict[bytes, Features]:
-        rows = self._db.rows("SELECT identity, data FROM features WHERE owner = ?", (self._owner,))
-        return {identity: _unpacked(data) for identity, data in rows}
+        rows = self._db.rows(
+            "SELECT l.identity, f.data FROM ledger l LEFT JOIN features f "
+            "ON f.owner = l.owner AND f.identity = l.identity WHERE l.owner = ? AND l.size > 0",
+            (self._owner,),
+        )
+        return {identity: self._checked(identity, data) for identity, data in rows}
 
     def labels_from(self, sender: int) -> Counter[str | None]:
         sql = "SELECT label, COUNT(*) FROM ledger WHERE owner = ? AND sender = ? GROUP BY label"
@@ -86,21 +99,34 @@ class Ledger:
         sql = "DELETE FROM ledger WHERE owner = ? AND position < ? AND size = 0"
         self._db.rows(sql, (self._owner, before_position))
 
+    def _checked(self, identity: bytes, data: object) -> Features:
+        if isinstance(data, bytes) and (features := _unpacked(data)) is not None:
+            return features
+        self.lost.add(identity)
+        return np.empty(0, np.uint32)
+
 
 def _packed(features: Features) -> bytes:
-    """The number of views, each one's size in 2 bytes, then 3 bytes for each feature.
+    """The number of views, each one's size in 2 bytes, 3 bytes for each feature, and a digest.
 
     Sorted, so that the order of the words is not stored.
     """
     ordered = np.sort(features).astype("<u4")
     sizes = np.bincount(ordered >> VIEW_SHIFT).astype("<u2")
     hashes = ordered.view(np.uint8).reshape(-1, 4)[:, :3]
-    return bytes([len(sizes)]) + sizes.tobytes() + hashes.tobytes()
+    data = bytes([len(sizes)]) + sizes.tobytes() + hashes.tobytes()
+    return data + xxh32_digest(data)
 
 
-def _unpacked(data: bytes) -> Features:
+def _unpacked(data: bytes) -> Features | None:
+    if not data or len(data) <= 2 * data[0]:
+        return None
     sizes = np.frombuffer(data, "<u2", count=data[0], offset=1)
+    count = int(sizes.sum())
+    end = 1 + 2 * data[0] + 3 * count
+    if len(data) != end and data[end:] != xxh32_digest(data[:end]):  # format 1 stored no digest
+        return None
     # Read from one byte early, each hash is the top three bytes of a number.
-    hashes: Features = np.ndarray(int(sizes.sum()), "<u4", data, offset=2 * data[0], strides=3)
+    hashes: Features = np.ndarray(count, "<u4", data, offset=2 * data[0], strides=3)
     views = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
     return (hashes >> 8 | views << VIEW_SHIFT).astype(np.uint32, copy=False)

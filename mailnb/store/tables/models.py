@@ -1,110 +1,155 @@
-"""Reads and writes models, and keeps the segments last used in memory.
+"""Reads and writes models, and checks whatever it reads against its digest.
 
 A model's counts are a few immutable segments, each much smaller than the one before. Learning
 adds a small one and merges only those of like size. Scoring asks in one query for the segments
 that it does not hold, so a label learned by any process counts from the next message on.
+
+A damaged model is left out of every answer, and its owner is put in `Models.damaged`.
 """
 
 import time
-from collections import OrderedDict
+from collections.abc import Iterable
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
+from mailnb.errors import DamageError
 from mailnb.model.counts import Counts, compacted
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
-from mailnb.store.database import Database, marks
+from mailnb.store.database import Database, Row, marks
+from mailnb.store.segment_cache import SegmentCache, Segments, digest_of
 
-CACHE_BYTES = 48 << 20
+# How soon the cache forgets a user who was erased by another process or host.
+SWEEP_SECONDS = 60
 
-_ENTRY_BYTES = 1000  # what a cached model costs besides its arrays
 _read_summary = msgspec.json.Decoder(Summary).decode
 
 
 class Models:
     def __init__(self, db: Database) -> None:
+        self.damaged: set[str] = set()
+        self.cache = SegmentCache(db.name)
         self._db = db
-        self._cache: OrderedDict[str, dict[int, Counts]] = OrderedDict()
-        self._cached_bytes = 0
+        self._sweep_at = time.monotonic() + SWEEP_SECONDS
 
     def load(self, *owners: str) -> dict[str, Model]:
         """The models of those owners that have one, in one round trip."""
-        held = {d: counts for owner in owners for d, counts in self._cache.get(owner, {}).items()}
+        if time.monotonic() > self._sweep_at:
+            self._sweep_at = time.monotonic() + SWEEP_SECONDS
+            self.cache.keep_only(self.owners())
+        self.damaged.difference_update(owners)
+        held = {d: counts for owner in owners for d, counts in self.cache.get(owner).items()}
         digests = list(held) or [0]
-        rows = self._db.rows(
-            "SELECT m.owner, s.level, m.summary, s.digest, "
-            f"CASE WHEN s.digest IN ({marks(digests)}) THEN NULL ELSE s.data END "
-            "FROM models m LEFT JOIN segments s ON s.owner = m.owner "
-            f"WHERE m.owner IN ({marks(owners)})",
-            (*digests, *owners),
-        )
-        models: dict[str, Model] = {}
-        current: dict[str, dict[int, Counts]] = {owner: {} for owner in owners}
-        for owner, level, summary, digest, data in sorted(rows):
-            if owner not in models:
-                models[owner] = Model(_read_summary(summary))
-            if level is not None:
-                segment = held[digest] if data is None else Counts.from_bytes(data)
-                models[owner].segments.append(segment)
-                current[owner][digest] = segment
-        for owner, segments in current.items():
-            self._remember(owner, segments)
+        try:
+            rows = self._db.rows(
+                "SELECT m.owner, m.summary, m.summary_digest, m.segments_digest, s.level, "
+                f"s.digest, CASE WHEN s.digest IN ({marks(digests)}) THEN NULL ELSE s.data END "
+                "FROM models m LEFT JOIN segments s ON s.owner = m.owner "
+                f"WHERE m.owner IN ({marks(owners)})",
+                (*digests, *owners),
+            )
+        except DamageError:
+            if len(owners) > 1:
+                return {name: model for each in owners for name, model in self.load(each).items()}
+            self.damaged.update(owners)
+            return {}
+        models = {}
+        for owner in owners:
+            segments: Segments = {}
+            own = [row for row in rows if row[0] == owner]
+            if own and (model := _model(own, held, segments)):
+                models[owner] = model
+            elif own:
+                self.damaged.add(owner)
+            self.cache.put(owner, segments, for_scoring=not self._db.in_transaction)
         return models
 
     def save(self, owner: str, model: Model) -> None:
         """Call inside the owner's transaction."""
         model.segments = compacted(model.segments)
-        digest_of = {id(counts): d for d, counts in self._cache.get(owner, {}).items()}
+        known = {id(counts): digest for digest, counts in self.cache.get(owner).items()}
         stored = set(self._db.rows("SELECT level, digest FROM segments WHERE owner = ?", (owner,)))
-        current = {}
+        digests = []
         for level, segment in enumerate(model.segments):
-            digest = digest_of.get(id(segment))
+            digest = known.get(id(segment))
             if digest is None or (level, digest) not in stored:
-                data = segment.to_bytes()
-                digest = xxh3_64_intdigest(data) >> 1 | 1
+                digest = digest_of(data := segment.to_bytes())
                 self._db.rows(
                     "INSERT INTO segments (owner, level, digest, data) VALUES (?, ?, ?, ?) "
                     "ON CONFLICT (owner, level) DO UPDATE SET digest = excluded.digest, "
                     "data = excluded.data",
                     (owner, level, digest, data),
                 )
-            current[digest] = segment
+            digests.append(digest)
+        self._db.rows("DELETE FROM segments WHERE owner = ? AND level >= ?", (owner, len(digests)))
+        summary = msgspec.json.encode(model.summary)
         self._db.rows(
-            "DELETE FROM segments WHERE owner = ? AND level >= ?", (owner, len(model.segments))
+            "INSERT INTO models (owner, summary, changed_at, summary_digest, segments_digest) "
+            "VALUES (?, ?, ?, ?, ?) ON CONFLICT (owner) DO UPDATE SET summary = excluded.summary, "
+            "changed_at = excluded.changed_at, summary_digest = excluded.summary_digest, "
+            "segments_digest = excluded.segments_digest",
+            (owner, summary, time.time(), digest_of(summary), _digest_of_all(digests)),
         )
-        self._db.rows(
-            "INSERT INTO models (owner, summary, changed_at) VALUES (?, ?, ?) ON CONFLICT (owner) "
-            "DO UPDATE SET summary = excluded.summary, changed_at = excluded.changed_at",
-            (owner, msgspec.json.encode(model.summary), time.time()),
-        )
-        self._remember(owner, current)
+        self.cache.put(owner, dict(zip(digests, model.segments, strict=True)))
+        self.damaged.discard(owner)
+
+    def owners(self) -> list[str]:
+        """Of every model, sound or not, and the site's too."""
+        return [owner for (owner,) in self._db.rows("SELECT owner FROM models ORDER BY owner")]
 
     def summaries(self) -> dict[str, Summary]:
-        rows = self._db.rows("SELECT owner, summary FROM models ORDER BY owner")
-        return {owner: _read_summary(summary) for owner, summary in rows}
+        return {owner: summary for owner, summary, _ in self._summaries("ORDER BY owner")}
 
     def latest(self, most: int) -> list[tuple[str, Summary, float]]:
         """The models that changed last, and when."""
-        sql = "SELECT owner, summary, changed_at FROM models ORDER BY changed_at DESC LIMIT ?"
-        return [(owner, _read_summary(text), at) for owner, text, at in self._db.rows(sql, (most,))]
+        return self._summaries("ORDER BY changed_at DESC LIMIT ?", most)
 
     def summary(self, owner: str) -> Summary | None:
-        rows = self._db.rows("SELECT summary FROM models WHERE owner = ?", (owner,))
-        return _read_summary(rows[0][0]) if rows else None
+        return next((summary for _, summary, _ in self._summaries("WHERE owner = ?", owner)), None)
 
     def delete(self, owner: str) -> None:
         """Call inside the owner's transaction."""
         self._db.rows("DELETE FROM segments WHERE owner = ?", (owner,))
         self._db.rows("DELETE FROM models WHERE owner = ?", (owner,))
 
-    def _remember(self, owner: str, segments: dict[int, Counts]) -> None:
-        self._cached_bytes += _size(segments) - _size(self._cache.pop(owner, {}))
-        if segments:
-            self._cache[owner] = segments
-        while self._cached_bytes > CACHE_BYTES:
-            self._cached_bytes -= _size(self._cache.popitem(last=False)[1])
+    def _summaries(self, which: str, *values: str | int) -> list[tuple[str, Summary, float]]:
+        sql = f"SELECT owner, summary, summary_digest, changed_at FROM models {which}"
+        found = []
+        for owner, data, digest, changed_at in self._db.rows(sql, values):
+            if summary := _summary(data, digest):
+                found.append((owner, summary, changed_at))
+            else:
+                self.damaged.add(owner)
+        return found
 
 
-def _size(segments: dict[int, Counts]) -> int:
-    return sum(8 * len(segment) + _ENTRY_BYTES for segment in segments.values())
+def _model(rows: list[Row], held: Segments, segments: Segments) -> Model | None:
+    """From one owner's rows, or None if they are damaged. Fills `segments` with the sound ones."""
+    _, summary, summary_digest, segments_digest, *_ = rows[0]
+    parts = sorted(row[4:] for row in rows if row[4] is not None)
+    for _, digest, data in parts:
+        if digest in held:
+            segments[digest] = held[digest]
+        elif isinstance(data, bytes) and digest_of(data) == digest:
+            segments[digest] = Counts.from_bytes(data)
+        else:
+            return None
+    digests = [digest for _, digest, _ in parts]
+    summary = _summary(summary, summary_digest)
+    if not summary or segments_digest not in (None, _digest_of_all(digests)):
+        return None
+    return Model(summary, [segments[digest] for digest in digests])
+
+
+def _summary(data: object, digest: int | None) -> Summary | None:
+    """Format 1 stored no digest."""
+    if not isinstance(data, bytes) or digest not in (None, digest_of(data)):
+        return None
+    try:
+        return _read_summary(data)
+    except msgspec.DecodeError:
+        return None
+
+
+def _digest_of_all(digests: Iterable[int]) -> int:
+    return sum(digests) % (1 << 63)

@@ -1,9 +1,13 @@
 """Reads, copies, renames and deletes whole users, whatever tables the schema has."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 
 from mailnb.addresses import plain_address
-from mailnb.store.database import Database, Row, Value
+from mailnb.errors import DamageError
+from mailnb.store.database import Database, Row, Value, marks
 from mailnb.store.tables.schema import TABLES, Table
 
 EXPORTED = tuple(table for table in TABLES if table.exported)
@@ -40,9 +44,24 @@ def read(db: Database, table: Table, owner: str | None = None) -> Iterator[Row]:
     yield from page
 
 
+def salvage(db: Database, table: Table) -> Iterator[Row]:
+    """As `read`, but without the rows that the database cannot read. Their keys it must."""
+    done = 0
+    try:
+        for row in read(db, table):
+            yield row
+            done += 1
+    except DamageError:
+        columns, key = ", ".join(table.columns), ", ".join(table.key)
+        one = f"SELECT {columns} FROM {table.name} WHERE ({key}) = ({marks(table.key)})"
+        keys = replace(table, columns={n: table.columns[n] for n in table.key}, large_rows=False)
+        for values in islice(read(db, keys), done, None):
+            with suppress(DamageError):
+                yield from db.rows(one, values)
+
+
 def insert(db: Database, table: Table, rows: Iterable[Sequence[Value]]) -> None:
-    marks = ", ".join("?" * len(table.columns))
-    sql = f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES ({marks})"
+    sql = f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES ({marks(table.columns)})"
     batch, size = [], 0
     for row in rows:
         batch.append(row)

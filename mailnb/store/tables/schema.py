@@ -38,10 +38,16 @@ class Table:
 # The site model's owner. No address resolves to it.
 SITE = ""
 
-# One row for each user with labels, and one for the site.
+# One row for each user with labels, and one for the site. The digests show up damage.
 MODELS = Table(
     "models",
-    {"owner": str, "summary": bytes, "changed_at": float},
+    {
+        "owner": str,
+        "summary": bytes,
+        "changed_at": float,
+        "summary_digest": int,
+        "segments_digest": int,
+    },
     key=("owner",),
     indexes=(("changed_at",),),
 )
