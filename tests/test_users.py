@@ -1,6 +1,6 @@
 import pytest
 
-from mailnb.settings import Override, Settings
+from mailnb.settings import Override, Settings, load_settings, logins
 from mailnb.users import AddressError, Users
 
 
@@ -55,3 +55,47 @@ def test_a_domain_is_the_same_in_either_spelling(typed, address):
     assert users.is_local(address)
     assert users.policy(address).threshold == 9.0
     assert users.resolve(address) == "a@xn--bcher-kva.example"
+
+
+WAYS_TO_BE_KNOWN = [
+    'users."Mary-Ann@example.org".threshold = 6',
+    "users.mary-ann.threshold = 6",
+    'aliases."info@example.org" = "mary-ann@example.org"',
+    '[[sync.accounts]]\nuser = "mary-ann@example.org"\nmaildir = "m"',
+    'serve.next_hop = "maildir:DIR/mail"',
+    '[sync.server]\nmaildir = "mail/{user}"',
+    '[sync.server]\nmaildir = "none/{user}"\nusers = ["mary-ann"]',
+    '[sync.server]\nmaildir = "none/{user}"\nusers_file = "passwd"',
+    '[sync.server]\nmaildir = "none/{user}"\nusers_command = ["cat", "DIR/passwd"]',
+]
+
+
+def site(folder, text):
+    text = 'recipient_delimiter = "+-"\n' + text.replace("DIR", str(folder))
+    (folder / "mailnb.toml").write_text(text)
+    return Users(load_settings(folder / "mailnb.toml"))
+
+
+def make_mailbox(folder, login):
+    (folder / "mail" / login).mkdir(parents=True)
+    with (folder / "passwd").open("a") as passwd:
+        passwd.write(f"{login}:secret\n")
+
+
+@pytest.mark.parametrize("way", WAYS_TO_BE_KNOWN)
+def test_a_mailbox_that_is_known_is_not_cut_at_a_delimiter(tmp_path, way):
+    make_mailbox(tmp_path, "mary-ann@example.org")
+    users = site(tmp_path, way)
+    for local in ("mary-ann", "MARY-ANN+shop", "mary-ann-shop", "mary-ann" + "-x" * 200):
+        assert users.resolve(f"{local}@example.org") == "mary-ann@example.org"
+    for local in ("mary-shop", "mary+ann", "mary-annie", "mary-/../mary-ann"):
+        assert users.resolve(f"{local}@example.org") == "mary@example.org"
+
+
+@pytest.mark.parametrize("way", [way for way in WAYS_TO_BE_KNOWN if "mary" not in way.lower()])
+def test_a_new_mailbox_is_known_without_a_reload(tmp_path, way, monkeypatch):
+    monkeypatch.setattr(logins, "FRESH_SECONDS", 0)
+    users = site(tmp_path, way)
+    assert users.resolve("mary-lou@example.org") == "mary@example.org"
+    make_mailbox(tmp_path, "mary-lou@example.org")
+    assert users.resolve("mary-lou@example.org") == "mary-lou@example.org"

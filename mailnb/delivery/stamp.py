@@ -6,7 +6,6 @@ A message that could not be scored, whatever the cause, has the verdict None and
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 
 from mailnb.mail.splice import add_headers, rename_headers
 from mailnb.mail.verdict_headers import UPSTREAM_RULE, Headers, write_headers
@@ -55,9 +54,8 @@ class Stamper:
         self._shadow = settings.shadow
         # Incoming headers that start with this could be taken for ours.
         self.prefix = "X-Mailnb" if settings.shadow else "X-Spam"
-        self.recipient = lru_cache(maxsize=4096)(self._recipient)
 
-    def _recipient(self, address: str) -> Recipient:
+    def recipient(self, address: str) -> Recipient:
         users = self._users
         try:
             mode = users.policy(address).mode

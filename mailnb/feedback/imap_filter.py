@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from mailnb.delivery.stamp import acts
+from mailnb.delivery.decision import Decision, Heading, decide, keep
+from mailnb.delivery.log import complain
+from mailnb.delivery.stamp import Recipient, acts
+from mailnb.errors import StoreError
 from mailnb.feedback.bodies import Bodies
 from mailnb.feedback.records import Borrow, Records
 from mailnb.feedback.report import Junked, Report
 from mailnb.feedback.rules import Called, Copy, Memory, Side
-from mailnb.mail.mime import parse
 from mailnb.mailboxes.imap.mailbox import BATCH, Imap
 from mailnb.mailboxes.mailbox import DELETED, JUNK_KEYWORD, Folder, MailboxError
 from mailnb.mailboxes.roles import Role, is_named
@@ -34,6 +36,14 @@ def junk_folder(folders: Sequence[Folder], settings: SyncSettings) -> Folder:
     raise MailboxError(
         "There is no Junk folder to move spam to. Create one, or name yours as `junk` in [sync]."
     )
+
+
+def _record(decisions: list[Decision], borrow: Borrow) -> None:
+    try:
+        with borrow() as spam:
+            keep(spam.db, spam.settings, decisions)
+    except StoreError as error:
+        complain(f"the record was not written: {error}")
 
 
 class ImapFilter:
@@ -67,12 +77,17 @@ class ImapFilter:
             fingerprint for fingerprint, memory in self._records.messages.items() if memory.unjudged
         ]
         for start in range(0, len(waiting), BATCH):
-            spam = self._judge(waiting[start : start + BATCH], borrow)
+            decisions = self._judge(waiting[start : start + BATCH], borrow)
+            spam = {fingerprint: one for fingerprint, one in decisions.items() if one.flagged}
             if not dry_run:
                 self._move(list(spam))
-            self._report.junked += spam.values()
+                _record(list(decisions.values()), borrow)
+            self._report.junked += (
+                Junked(one.author, one.subject, one.message_id, one.score or 0.0)
+                for one in spam.values()
+            )
 
-    def _judge(self, fingerprints: Sequence[int], borrow: Borrow) -> dict[int, Junked]:
+    def _judge(self, fingerprints: Sequence[int], borrow: Borrow) -> dict[int, Decision]:
         messages, user = self._records.messages, self._report.account.user
         # By the server's clock, which dates the mail, in case ours has jumped ahead.
         newest = max(memory.received for memory in messages.values())
@@ -87,11 +102,10 @@ class ImapFilter:
             with borrow() as spam:
                 mode, verdict = spam.users.policy(user).mode, spam.score(user, raw)
                 flagged = acts(verdict, mode, shadow=spam.settings.shadow)
-                if not flagged or spam.label(user, raw) == "ham":
-                    continue
-            header = parse(raw).header
-            found[fingerprint] = Junked(
-                header("from"), header("subject"), header("message-id"), verdict.score
+                flagged = flagged and spam.label(user, raw) != "ham"
+            said = verdict if flagged or mode != "off" else None
+            found[fingerprint] = decide(
+                Heading.of(raw), Recipient(user, user, mode), said, flagged=flagged, via="imap"
             )
         for fingerprint in fingerprints:
             self._records.remember(fingerprint, replace(messages[fingerprint], unjudged=False))

@@ -23,15 +23,15 @@ from mailnb.mailboxes.roles import Role
 from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.settings.endpoints import MAILDIR_PLACEHOLDER
+from mailnb.settings.logins import listed_logins, maildir_of
 from mailnb.settings.oauth import OAuthSettings
 from mailnb.settings.sync import AccountSettings, ServerSettings, SyncSettings, parse_imap_url
-from mailnb.users import AddressError, Users, bare_login, domain_of
+from mailnb.users import AddressError, Users, bare_login
 
 # The key of a user's own mailbox under [sync.server]. It survives a rename or a new server.
 SERVER_KEY = "server"
 
 log = logging.getLogger(__name__)
-_LOGIN_END = re.compile(r"[\s:]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,21 +195,12 @@ def _server_logins(server: ServerSettings) -> Iterator[tuple[str, Path | None]]:
     if not (server.users or server.users_file or server.users_command):
         yield from _matching(pattern)
         return
-    lines = list(server.users)
-    if server.users_file:
-        lines += secrets.file_text(server.users_file).splitlines()
-    if server.users_command:
-        lines += secrets.command_text(server.users_command).splitlines()
-    for line in lines:
-        # What follows the name in a passwd file or a Postfix table may be a password.
-        login = _LOGIN_END.split(line.strip(), 1)[0].strip('",;')
-        if not login or login.startswith(("#", "@")):
-            continue
+    for login in listed_logins(server):
         if not pattern:
             yield login, None
-        elif "/" in login or any(part.startswith(".") for part in login.split("@")):
+        elif not (maildir := maildir_of(pattern, login)):
             _left_out(f"'{printable(login)}': it cannot be in a path.")
-        elif _is_missing(maildir := _filled(pattern, login)):  # the first delivery makes it
+        elif _is_missing(maildir):  # the first delivery makes it
             _left_out(f"{printable(login)} until {printable(str(maildir), 1000)} exists.")
         else:
             yield login, maildir
@@ -227,11 +218,6 @@ def _is_missing(path: Path) -> bool:
     except (OSError, ValueError) as error:
         return not isinstance(error, PermissionError)
     return False
-
-
-def _filled(pattern: str, login: str) -> Path:
-    parts = {"user": login, "local": bare_login(login), "domain": domain_of(login)}
-    return Path(MAILDIR_PLACEHOLDER.sub(lambda found: parts[found[1]], pattern))
 
 
 def _matching(pattern: str) -> Iterator[tuple[str, Path]]:

@@ -48,6 +48,11 @@ class Destination:
         return f"{self.protocol}://{self.address}"
 
 
+def maildir_pattern(path: str) -> str:
+    """A next hop's path that has no placeholder holds a Maildir for each user."""
+    return path if MAILDIR_PLACEHOLDER.search(path) else f"{path}/{{user}}"
+
+
 def parse_address(text: str) -> Address:
     """HOST:PORT, unix:PATH, or a port alone, which is on loopback. Else a ValueError."""
     if text.startswith("unix:") and text != "unix:":

@@ -5,8 +5,10 @@ from contextlib import nullcontext
 
 import pytest
 
+from mailnb.admin.mail_log import Search, find
 from mailnb.errors import MailnbError
 from mailnb.feedback.account_sync import AccountSync
+from mailnb.mail.identity import identity
 from testbed.mail import ALICE, ham, spam, train
 from testbed.people import (
     DELETED,
@@ -54,6 +56,11 @@ def test_only_new_spam_is_moved_and_nothing_else_changes(lone, server):
     person.move(trashed, "Trash", "INBOX")
     assert len(person.sync().junked) == 1
     assert not person.sync().eventful
+    recorded = find(person.spam.db, person.spam.settings, Search(ALICE), 9)
+    assert {(one.decision.identity, one.decision.via, one.fate) for one in recorded} == {
+        (identity(new), "imap", "flagged"),
+        (identity(wanted), "imap", "delivered"),
+    }
     assert visible(person, "Junk") == [new]
     assert visible(person, "INBOX") == [old, wanted, read, trashed]
     assert visible(person, "Lists") == [filed]

@@ -18,8 +18,9 @@ from mailnb.errors import MailnbError
 from mailnb.mail.verdict_headers import FLAG, Headers
 from mailnb.safe_file import flush_to_disk
 from mailnb.settings import Settings
-from mailnb.settings.endpoints import MAILDIR_PLACEHOLDER
-from mailnb.users import AddressError, Users, bare_login, domain_of
+from mailnb.settings.endpoints import MAILDIR_PLACEHOLDER, maildir_pattern
+from mailnb.settings.logins import maildir_of
+from mailnb.users import AddressError, Users, domain_of
 
 MAX_NAME_BYTES = 255
 NO_MAILBOX = Reply(550, ["5.1.3 This address cannot name a mailbox"])
@@ -31,7 +32,7 @@ class Maildirs:
     answers_each = False
 
     def __init__(self, path: str, settings: Settings) -> None:
-        self._pattern = path if MAILDIR_PLACEHOLDER.search(path) else f"{path}/{{user}}"
+        self._pattern = maildir_pattern(path)
         self._users = Users(settings)
         self._timeout = settings.serve.next_hop_timeout
 
@@ -77,13 +78,10 @@ class Maildirs:
             user = self._users.resolve(recipient.address)
         except AddressError:
             return None
-        parts = {"user": user, "local": bare_login(user), "domain": domain_of(user)}
-        used = [parts[name] for name in MAILDIR_PLACEHOLDER.findall(self._pattern)]
-        if "/" in user or "\\" in user or len(user.encode()) > MAX_NAME_BYTES:
+        lacks_domain = "{domain}" in self._pattern and not domain_of(user)
+        if lacks_domain or "\\" in user or len(user.encode()) > MAX_NAME_BYTES:
             return None
-        if any(not part or part.startswith(".") for part in used):
-            return None
-        return Path(MAILDIR_PLACEHOLDER.sub(lambda found: parts[found[1]], self._pattern))
+        return maildir_of(self._pattern, user)
 
 
 def _store(maildir: Path, headers: Headers, raw: bytes) -> str:

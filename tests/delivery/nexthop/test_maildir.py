@@ -5,7 +5,7 @@ import pytest
 from mailnb.delivery.nexthop.maildir import Maildirs
 from mailnb.delivery.wire.envelope import Mailbox
 from mailnb.errors import MailnbError
-from mailnb.settings import Settings
+from mailnb.settings import Settings, load_settings
 from testbed.mail import ALICE, BOB, spam, trained_filter
 from testbed.peers import Talk, without_ours
 from testbed.servers.mailnb import Mailnb
@@ -49,3 +49,16 @@ def test_a_maildir_that_cannot_be_written_defers(tmp_path):
     assert deliver(tmp_path / "mail", ALICE) == (250, 451)
     with pytest.raises(MailnbError, match="can write to"):
         asyncio.run(Maildirs(str(tmp_path / "mail"), Settings()).verify())
+
+
+def test_mailboxes_with_a_delimiter_in_their_names_share_no_maildir_and_no_model(tmp_path):
+    names = [f"{local}@example.org" for local in ("mary-ann", "mary-lou", "mary")]
+    for name in names:
+        (tmp_path / name).mkdir()
+    hop = f'recipient_delimiter = "+-"\nsite_model = false\nserve.next_hop = "maildir:{tmp_path}"'
+    server = Mailnb("lmtp", settings=hop)
+    trained_filter(server.db, names[0], settings=load_settings(server.settings_file)).close()
+    with server, Talk(server) as talk:
+        assert talk.send(spam(), *(name.replace("@", "-shop@") for name in names)) == [250] * 3
+    copies = {str(path.parent.relative_to(tmp_path)) for path in tmp_path.rglob("*.mailnb")}
+    assert copies == {f"{names[0]}/.Junk/new", f"{names[1]}/new", f"{names[2]}/new"}

@@ -157,3 +157,32 @@ def test_the_probe_sends_no_mail(hop):
     with pytest.raises(MailnbError, match=r"refuses bob@example\.org: 550"):
         probe(settings, BOB)
     assert "DATA" not in hop.commands
+
+
+@pytest.mark.parametrize("interruption", ["mailnb is killed", "the client goes"])
+def test_an_interrupted_lmtp_delivery_has_acknowledged_its_copies(interruption):
+    # Two kinds of copy in turn: sent by kind, half would go out before the second's reply.
+    recipients = [f"{n}@example.{('org', 'net')[n % 2]}" for n in range(1000)]
+    reached, go_on = threading.Event(), threading.Event()
+
+    def pause():
+        reached.set()
+        go_on.wait(60)
+
+    settings = 'local_domains = ["example.org"]\nserve.workers = 1\nserve.score_timeout = 60'
+    with Hop() as hop, proxy_to(hop, settings) as server, Talk(server) as talk:
+        hop.script = {"end 40@": pause}
+        talk.start_data(*recipients)
+        talk.socket.sendall(on_the_wire(ham()))
+        assert reached.wait(60)
+        assert len(hop.deliveries) == 40
+        assert [talk.reply()[:3] for _ in range(40)] == ["250"] * 40
+        if interruption == "mailnb is killed":
+            server.kill()
+            go_on.set()
+        else:
+            talk.close()
+            go_on.set()
+            server.wait_for_log("result=", 1000)
+        wait_for(lambda: len(hop.deliveries) > 40)
+    assert len(hop.deliveries) <= 42  # a closed connection shows only at the second write
