@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from mailnb.mail.identity import identity
 from mailnb.mailboxes.mailbox import DELETED, Cursor, Folder, FolderError, Mailbox
 from mailnb.mailboxes.roles import Role
@@ -71,10 +69,8 @@ def _matching(
     if not keys:
         return
     cursor = mailbox.scan(folder, None, {}, 0).cursor
-    # With no version to go by, each copy's flags are read anew.
-    unknown = dict.fromkeys(keys[:MAX_CANDIDATES], 0)
-    flags = mailbox.scan(folder, replace(cursor, version=0), unknown, 0).flags
-    live = [key for key in unknown if not flags.get(key, DELETED) & DELETED]
+    flags = mailbox.flags(folder, keys[:MAX_CANDIDATES])
+    live = [key for key in flags if not flags[key] & DELETED]
     for key, raw in mailbox.fetch(folder, live):
         if identity(raw) == wanted:
             yield Located(folder, cursor, key, flags[key], raw)

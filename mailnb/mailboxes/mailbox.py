@@ -168,6 +168,8 @@ class Mailbox(Protocol):
     def latest(self, folder: Folder, limit: int) -> list[Listed]:
         """The earliest first."""
 
+    def flags(self, folder: Folder, keys: Sequence[int]) -> dict[int, int]: ...
+
     def find(self, folder: Folder, message_id: str) -> list[int]: ...
 
     def wait(self, watched: Mapping[Folder, Cursor], seconds: float, stop: Stop) -> None:

@@ -152,6 +152,10 @@ class Maildir:
             for key, (received, size) in _latest(folder, files, list(files), limit)
         ]
 
+    def flags(self, folder: Folder, keys: Sequence[int]) -> dict[int, int]:
+        files, letters = self._list(folder, again=True), _flag_letters(folder)
+        return {key: flags_in(files[key], letters) for key in keys if key in files}
+
     def find(self, folder: Folder, message_id: str) -> list[int]:
         wanted = message_id.strip("<> ").encode(errors="replace")
         return [

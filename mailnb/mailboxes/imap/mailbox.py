@@ -151,6 +151,13 @@ class Imap:
         ]
         return sorted(listed, key=lambda each: each.received)
 
+    def flags(self, folder: Folder, keys: Sequence[int]) -> dict[int, int]:
+        return {
+            key: _flags(b" ".join(items.get(b"FLAGS", ())))
+            for batch in self._batches(keys)
+            for key, items in self._fetch(folder, batch, "FLAGS").items()
+        }
+
     def find(self, folder: Folder, message_id: str) -> list[int]:
         wanted = message_id.strip("<> ")
         if not wanted.isprintable():
