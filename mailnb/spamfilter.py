@@ -17,6 +17,7 @@ from mailnb.learning import mending
 from mailnb.learning.learner import Learner
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.learning.site_upkeep import update_site_model
+from mailnb.mail.content import read_content
 from mailnb.mail.identity import identity
 from mailnb.mail.mime import parse
 from mailnb.model.judgement import BASE_SCORE, Judgement, judge
@@ -98,9 +99,10 @@ class SpamFilter:
         features = extract(message)
         letter = Letter(raw, message, features, self.settings)
         (verdict, sentence, notes), judgement = self._decide(user, letter)
+        text = read_content(message).text
         if judgement is None:
             nothing = dict.fromkeys(VIEWS, 0.0)
-            return Explanation(verdict, verdict.score, nothing, 0.0, [], sentence, notes)
+            return Explanation(verdict, verdict.score, nothing, 0.0, [], sentence, notes, text)
         names = describe(message)
         shares = judgement.own.by_feature() / POINTS_PER_SCORE
         reasons = [
@@ -112,7 +114,7 @@ class SpamFilter:
         by_view = judgement.own.by_view() / POINTS_PER_SCORE
         views = dict(zip(VIEWS, by_view.tolist(), strict=True))
         site = judgement.site_points / POINTS_PER_SCORE
-        return Explanation(verdict, BASE_SCORE, views, site, reasons, sentence, notes)
+        return Explanation(verdict, BASE_SCORE, views, site, reasons, sentence, notes, text)
 
     def model_for(self, user: str) -> str | None:
         """Whose labels score this user's mail: their own, their bare login's, or nobody's."""

@@ -69,3 +69,5 @@ class Explanation:
     # Why, for the mailbox's owner; and what was passed over. They may quote the sender.
     sentence: str = ""
     notes: tuple[str, ...] = ()
+    # What the model read of the body, folded as the model folds it.
+    text: str = ""
