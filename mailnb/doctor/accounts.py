@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mailnb.doctor.findings import Finding, Status
+from mailnb.doctor.upstream import check_upstream
 from mailnb.errors import MailnbError
 from mailnb.feedback.changes.unseen import NEARLY_ALL
 from mailnb.feedback.status import AccountStatus, account_status, reversal_warning
@@ -52,7 +53,10 @@ def check_mailbox(settings: Settings, account: Account) -> Iterator[Finding]:
         read.sort(key=lambda folder: not (folder.is_inbox or folder.role is Role.JUNK))
         for folder in read[:FOLDERS_TRIED]:
             _try_reading(mailbox, folder)
+        # A lone account's provider files its own spam.
+        ahead = [] if account.filter else list(check_upstream(settings, mailbox, folders))
     yield Finding("login", Status.OK, "The mailbox can be read.")
+    yield from ahead
     for role in Role:
         names = [folder.name for folder in folders if folder.role is role]
         if names and role is Role.DOUBTFUL:

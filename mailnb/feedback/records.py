@@ -73,6 +73,8 @@ class State(msgspec.Struct):
     burst: Burst | None = None
     alarm: Burst | None = None
     saved_at: float = 0
+    # How far each Sent folder has been read.
+    sent: dict[str, Cursor] = {}
 
     def in_first_sync(self, folder: Folder) -> bool:
         return not self.started_at or folder.name in self.unfinished

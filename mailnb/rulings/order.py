@@ -10,7 +10,7 @@ Ordinary mail costs one query here, so that what a person chooses counts from th
 The rest is asked only where it could change the verdict.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from mailnb import lists
 from mailnb.learning.lesson import Lesson
@@ -68,8 +68,12 @@ class Rulings:
 
     def note_sent(self, user: str, headers: Iterable[Fields]) -> None:
         """Remember whom the user wrote to. Noting a message twice changes nothing."""
+        self.note_facts(user, sent.facts_in(headers, self._settings.recipient_delimiter))
+
+    def note_facts(self, user: str, facts: Mapping[int, float]) -> None:
+        """As `note_sent`, for a caller that may not hold the database while it reads."""
         user = self._users.resolve(user)
-        if facts := sent.facts_in(headers, self._settings.recipient_delimiter):
+        if facts:
             with self._db.transaction(user):
                 ties.put_facts(self._db, user, facts)
 

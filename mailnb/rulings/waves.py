@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from mailnb.learning.lesson import Lesson
 from mailnb.rulings.case import Case, Ruling
@@ -21,6 +22,8 @@ USERS = 3
 LASTS_SECONDS = 7 * 86_400
 # Another process's labels count after this long at most.
 REFRESH_SECONDS = 5
+# By this long after a label, every host has it and no more copies are being delivered.
+SETTLES_SECONDS = 30
 # How many of the site's latest labels are compared.
 LATEST: dict[Label, int] = {"spam": 5_000, "ham": 20_000}
 # How far past the threshold a copy is put.
@@ -31,6 +34,8 @@ class Waves:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._read: dict[Label, tuple[float, list[Sketched], Sketches]] = {}
+        self._compared_until = 0.0
+        self._grown_at: float | None = None
 
     def note(self, user: str, lessons: Sequence[Lesson]) -> None:
         """Call inside the transaction that learned them."""
@@ -70,6 +75,14 @@ class Waves:
                 if seen.isdisjoint(labels):
                     yield labels
                 seen.update(self._near("spam", row.sketch))
+
+    def grown_at(self) -> float | None:
+        """When the latest label came that made a wave, or added to one."""
+        rows, since = self.junked(), self._compared_until - SETTLES_SECONDS
+        new = takewhile(lambda row: row.at > since, rows)
+        self._grown_at = next((row.at for row in new if self.of(row.sketch)), self._grown_at)
+        self._compared_until = time.time()
+        return self._grown_at
 
     def _stands(self, row: Sketched) -> bool:
         return sketches.stands(self._db, row)

@@ -107,6 +107,7 @@ class SyncSettings(Section, frozen=True):
     first_sync: Annotated[int, Meta(ge=0, le=5000)] = 2000
     kept_days: Annotated[float, Meta(ge=0, le=365)] = 3
     lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 30
+    sweep: bool = False
     junk: tuple[str, ...] = ()
     trash: tuple[str, ...] = ()
     sent: tuple[str, ...] = ()

@@ -229,3 +229,14 @@ def test_an_exposed_or_damaged_database_is_named(site):
     data = path.read_bytes()
     path.write_bytes(data[: len(data) // 4].ljust(len(data), b"\xff"))
     assert "mailnb restore" in site.doctor()[1]["failed database"]
+
+
+def test_another_filters_headers_are_pointed_out_until_upstream_is_set(site):
+    for number in range(3):
+        site.junk.add(FLAGGED + spam(number))
+    assert "warning upstream" not in site.doctor()[1]
+    for number in range(4):
+        site.inbox.add(b"X-Original-Spam-Status: No, score=0.1 required=5.0\r\n" + ham(number))
+    assert "4 of the latest 7" in site.doctor()[1]["warning upstream"]
+    site.configure(f'upstream = "spamassassin"\n{site.account}')
+    assert "warning upstream" not in site.doctor()[1]

@@ -1,0 +1,112 @@
+"""Finds a wave's copies that lie unread in an inbox, and moves them to Junk. That teaches nothing.
+
+Mail that a person has read, starred or moved is never touched.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+
+from mailnb.delivery.stamp import acts
+from mailnb.features import extract
+from mailnb.feedback.fingerprint import read_fingerprint
+from mailnb.feedback.imap_filter import junk_folder
+from mailnb.feedback.own_moves import move_unlearned
+from mailnb.feedback.records import Borrow, Records
+from mailnb.feedback.report import Junked
+from mailnb.feedback.rules import Called, Side
+from mailnb.mail.mime import MAX_READ_BYTES, parse
+from mailnb.mailboxes.accounts import Account
+from mailnb.mailboxes.mailbox import JUNK_KEYWORD, Folder, Mailbox, Scan
+from mailnb.rulings.case import Letter
+from mailnb.rulings.waves import LASTS_SECONDS, SETTLES_SECONDS
+from mailnb.settings import Settings
+from mailnb.spamfilter import SpamFilter
+from mailnb.verdict import Verdict
+
+# Of the inbox's latest.
+MAX_MESSAGES = 500
+_SURELY_HAM = -1000.0
+
+
+class Sweeper:
+    """For one account. It remembers what it has read, so that each message is fetched once."""
+
+    def __init__(self, account: Account, settings: Settings, borrow: Borrow) -> None:
+        self._account = account
+        self._settings = settings
+        self._borrow = borrow
+        self._swept_at = 0.0
+        self._sketches: dict[int, bytes | None] = {}
+
+    def is_due(self) -> bool:
+        """Whether a wave has begun or grown since the last sweep."""
+        if not self._settings.site_model:
+            return False
+        with self._borrow() as spam:
+            grown_at = spam.rulings.waves.grown_at()
+        return grown_at is not None and grown_at + SETTLES_SECONDS > self._swept_at
+
+    def find(self, mailbox: Mailbox, folders: Sequence[Folder]) -> dict[int, Junked]:
+        """The copies, by fingerprint."""
+        self._swept_at = time.time()
+        inbox, _, unread = self._unread(mailbox, folders)
+        known = self._sketches = {f: s for f, s in self._sketches.items() if f in unread}
+        with self._borrow() as spam:
+            in_wave = {f for f, sketch in known.items() if sketch and spam.rulings.waves.of(sketch)}
+        wanted = {key: f for f, key in unread.items() if f in in_wave or f not in known}
+        found = {}
+        for key, raw in mailbox.fetch(inbox, list(wanted)):
+            message = parse(raw)
+            letter = Letter(raw, message, extract(message), self._settings)
+            known[wanted[key]] = letter.sketch
+            with self._borrow() as spam:
+                verdict = self._as_wave(spam, letter)
+            if verdict:
+                sender, subject, message_id = map(message.header, ("from", "subject", "message-id"))
+                found[wanted[key]] = Junked(sender, subject, message_id, verdict.score)
+        return found
+
+    def move(self, mailbox: Mailbox, folders: Sequence[Folder], found: Collection[int]) -> set[int]:
+        """Those that are still unread. Any `Records` loaded before are stale after."""
+        if not found:
+            return set()
+        inbox, scan, unread = self._unread(mailbox, folders)
+        if moved := unread.keys() & found:
+            move_unlearned(
+                self._account,
+                self._borrow,
+                mailbox,
+                source=inbox,
+                cursor=scan.cursor,
+                keys=[unread[fingerprint] for fingerprint in moved],
+                target=junk_folder(folders, self._settings.sync),
+            )
+        return moved
+
+    def _unread(
+        self, mailbox: Mailbox, folders: Sequence[Folder]
+    ) -> tuple[Folder, Scan, dict[int, int]]:
+        """The key of each recent message that is as it was delivered, by fingerprint."""
+        inbox = next(folder for folder in folders if folder.is_inbox)
+        scan = mailbox.scan(inbox, None, {}, MAX_MESSAGES)
+        keys = [key for key, flags in scan.flags.items() if not flags & ~JUNK_KEYWORD]
+        records, oldest = Records(self._account, self._borrow), time.time() - LASTS_SECONDS
+        unread = {}
+        for glimpse in mailbox.glimpse(inbox, keys):
+            fingerprint, called = read_fingerprint(glimpse)[:2]
+            memory = records.messages.get(fingerprint)
+            # Sync may not have learned the rescue yet.
+            rescued = memory is not None and (memory.crossed or memory.side is Side.JUNK)
+            readable = glimpse.received >= oldest and glimpse.size <= MAX_READ_BYTES
+            if readable and called is Called.NOT_SPAM and not rescued:
+                unread[fingerprint] = glimpse.key
+        return inbox, scan, unread
+
+    def _as_wave(self, spam: SpamFilter, letter: Letter) -> Verdict | None:
+        """The model is given no say, or it would sweep mail that the user has been left with."""
+        user = self._account.user
+        verdict = spam.rulings.decide(
+            user, letter, lambda at: Verdict(_SURELY_HAM, 0.0, at, model=spam.model_for(user))
+        ).verdict
+        flags = acts(verdict, spam.users.policy(user).mode, shadow=self._settings.shadow)
+        return verdict if flags and verdict.rule == "wave" else None
