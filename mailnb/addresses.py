@@ -49,15 +49,20 @@ def _suffixes_under(top: str) -> "PublicSuffixList":
     from publicsuffixlist import PublicSuffixList
 
     # The list writes its names in Unicode.
-    written = (
-        top.encode(errors="replace")[4:].decode("punycode", "replace")
-        if top.startswith("xn--")
-        else top
-    )
-    ending = f".{written}\n".encode(errors="replace")
+    written = top.encode(errors="replace")
+    if top.startswith("xn--"):
+        written = written[4:].decode("punycode", "replace").encode(errors="replace")
+    ending = b".%s\n" % written
     pieces = _suffix_list().split(ending)[:-1]
-    rules = b"".join(piece[piece.rfind(b"\n") + 1 :] + ending for piece in pieces)
-    return PublicSuffixList(rules, accept_encoded_idn=not rules.isascii())
+    rules = [(piece[piece.rfind(b"\n") + 1 :] + ending).decode() for piece in pieces]
+    # The library would encode each rule, which takes longer than all the rest.
+    rules = [rule if rule.isascii() else _encoded(rule) for rule in rules if rule[0] != "/"]
+    return PublicSuffixList(rules, accept_encoded_idn=False)
+
+
+def _encoded(rule: str) -> str:
+    labels = rule.strip().split(".")
+    return ".".join(x if x.isascii() else f"xn--{x.encode('punycode').decode()}" for x in labels)
 
 
 @cache

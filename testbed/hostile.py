@@ -2,6 +2,12 @@
 
 HTML = b"Content-Type: text/html\r\n\r\n"
 MIXED = b"Content-Type: multipart/mixed; boundary=b\r\n\r\n"
+DEEP = b"<b>" * 300 + b"x<i></i><u>y</u>"
+WIDE = b"<i>x</i>" * 2500
+
+
+def _styled(sheet, body):
+    return HTML + b"<style>" + sheet + b"</style>" + body
 
 
 def _nested(depth):
@@ -32,6 +38,48 @@ HOSTILE = {
         + b"</style>"
         + b"".join(b"<b class=a style=top:%d></b>" % n for n in range(20_000))
     ),
+    "backtracking selectors": lambda: _styled(b"b:empty " + b"b " * 40 + b"{display:none}", DEEP),
+    "nested :has": lambda: _styled(b"b:has(b:has(b:has(b:has(i ~ u)))){display:none}", DEEP),
+    "counting selectors": lambda: _styled(
+        b"".join(b"i:nth-last-of-type(n-%d){display:none}" % n for n in [*range(50), 10**9]), WIDE
+    ),
+    "searching selectors": lambda: _styled(
+        b"".join(b"i[a$=%sb%d]{display:none}" % (b"a" * 90, n) for n in range(55)),
+        (b"<i a=" + b"a" * 400 + b">x</i>") * 1000,
+    ),
+    "many selectors": lambda: _styled(
+        b"".join(b"p i:not(.a%d){color:#%06d}" % (n, n) for n in range(1900)), b"<p>" + WIDE
+    ),
+    "many colours": lambda: (
+        HTML + b"".join(b"<b style=color:hsl(%d,1%%,1%%)>" % n for n in range(20_000))
+    ),
+    "many colours in a sheet": lambda: _styled(
+        b"b{" + b"".join(b"color:hsl(%d,1%%,1%%);" % n for n in range(11_000)) + b"}", DEEP
+    ),
+    "brackets in colours": lambda: _styled(
+        b"".join(b"b{color:%d%s}" % (n, b"a(" * 50) for n in range(1900)), DEEP
+    ),
+    "many sheets": lambda: (
+        HTML + b"".join(b"<style>.a%d{top:0}</style><b class=a>" % n for n in range(20_000))
+    ),
+    "many blocks": lambda: _styled(b"@media all{" * 10_000 + b"{}" * 70_000, DEEP),
+    "sheets in every part": lambda: (
+        MIXED
+        + (b"--b\n" + _styled(b"b:empty b b b b b{display:none}", DEEP[:900] + b"x<u>") + b"\n")
+        * 99
+    ),
+    "base64 in pieces": lambda: b"Content-Transfer-Encoding: base64\n\n" + b"IA==\n" * 500_000,
+    "nested encoded messages": lambda: (
+        b"Content-Type: message/rfc822\nContent-Transfer-Encoding: quoted-printable\n\n" * 20
+        + b"text\n" * 1_000_000
+    ),
+    "calendar": lambda: (
+        b"Content-Type: text/calendar\n\n" + (b"URL;" + b'"";' * 1000 + b"\n") * 200
+    ),
+    "look-alike letters": lambda: (
+        b"\n" + "".join(f"a{chr(n)} " for n in range(0x250, 0x2E00)).encode()
+    ),
+    "links in links": lambda: HTML + (b"<a href=" + b"http://a/?b=%25" * 130 + b"></a>") * 300,
     "entities": lambda: HTML + b"&zwnj;&#32;" * 200_000,
     "expanding characters": lambda: b"\r\n" + "\ufdfa".encode() * 500_000,
     "combining marks": lambda: b"\r\na" + "\u0301\u0316".encode() * 200_000,

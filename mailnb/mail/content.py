@@ -6,20 +6,32 @@ from dataclasses import dataclass, field
 from mailnb.mail.folding import fold
 from mailnb.mail.gateways import with_targets, without_banners
 from mailnb.mail.invisible import without_invisible
-from mailnb.mail.mime import MAX_TEXT_BYTES, Message
+from mailnb.mail.mime import MAX_TEXT_BYTES, Message, Part
 
-TEXT_CHARS = 2500
+# About 1,000 words. Every other limit on how much text is read follows from this one.
+TEXT_CHARS = 6000
 # For all of a message's HTML: 25,000 plain tags, or fewer that are costly.
 MAX_EFFORT = 250_000
-_PIECE_CHARS = 3000
 
-_URL = re.compile(r"""(?:https?://|HTTPS?://|www\.)[^\s<>"')]{1,200}""")
+_MARKUP = ("text/html", "image/svg+xml")
+# One pattern for each, since a fixed start is found many times faster than a choice of starts.
+_URLS = [
+    re.compile(start + r"""[^\s<>"')]{1,200}""")
+    for start in ("https?://", "HTTPS?://", r"www\.(?<!//www\.)")
+]
+_SPACES = re.compile("   *")
+_CALENDAR_FOLD = re.compile(r"\r?\n[ \t]")
+_CALENDAR_TEXT = re.compile(
+    r'(?im)^(?:summary|description|location|url)(?:;(?:[^:"\n]|"[^"\n]*+")*+)?:(.*)'
+)
+_CALENDAR_ESCAPE = re.compile(r"\\([,;\\])")
 
 
 @dataclass(slots=True)
 class Content:
-    # Visible text alone, on its own lines, each with single spaces.
+    # Visible text alone, folded, on its own lines, each with single spaces.
     text: str = ""
+    # Each is followed by what it redirects to.
     links: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     tags: list[tuple[str, dict[str, str]]] = field(default_factory=list)
@@ -31,32 +43,46 @@ class Content:
 
 def read_content(message: Message) -> Content:
     content = Content()
-    parts = [part for part in message.parts if part.kind.startswith("text/") and part.body]
-    # Of alternatives a client shows the HTML, so the other can say anything. So can attachments.
-    parts.sort(key=lambda part: (part.attached, part.alternative and part.kind != "text/html"))
-    html_shown = False
-    room = 2 * MAX_TEXT_BYTES
+    parts = [part for part in message.parts if part.body and not part.passed_over]
+    if len(parts) > 1:  # the body first, since few open an attachment that it gives no reason to
+        parts.sort(key=lambda part: part.attached or not part.kind.startswith("text/"))
+    texts: list[str] = []
+    chars, room = TEXT_CHARS, 2 * MAX_TEXT_BYTES
     for part in parts:
-        if room <= 0 or len(content.text) >= TEXT_CHARS:
-            break
-        if part.kind == "text/html":
-            text = _read_page(part.text(), content)
-            html_shown |= part.alternative and bool(text.strip())
-        elif part.alternative and html_shown:
-            continue
+        kind = part.opens_as
+        if kind in _MARKUP:
+            text = _tidy(_read_page(part.text(), chars, content), chars)
+        elif kind == "text/calendar":
+            text = _tidy(_read_calendar(without_invisible(part.text())), chars)
+        elif kind.startswith("text/"):
+            text = _read_plain(part, chars, content)
         else:
-            text = without_invisible(part.text())
-            content.undecoded = content.undecoded or part.content(4 * TEXT_CHARS)
+            continue
+        if text := without_banners(text):
+            texts.append(text)
+            chars -= len(text) + 1
         room -= min(len(part.body), MAX_TEXT_BYTES)
-        content.text = _tidy(f"{content.text}\n{without_banners(_tidy(text))}")
-    content.links = with_targets(content.links + _URL.findall(content.text))
+        if room <= 0 or chars <= 0:
+            break
+    content.text = text = "\n".join(texts)
+    content.links = with_targets(content.links + [url for p in _URLS for url in p.findall(text)])
     return content
 
 
-def _read_page(markup: str, content: Content) -> str:
-    from mailnb.mail.html import read_html  # 60 ms that `mailnb filter` can often save
+def _read_plain(part: Part, chars: int, content: Content) -> str:
+    content.undecoded = content.undecoded or part.content(2500)
+    limit = 2 * chars
+    while True:
+        text = _tidy(without_invisible(part.text(limit)), chars)
+        if len(text) >= chars - 1 or limit >= min(len(part.body), MAX_TEXT_BYTES):
+            return text
+        limit = min(8 * limit, MAX_TEXT_BYTES)
 
-    page = read_html(markup, TEXT_CHARS, MAX_EFFORT - content.effort)
+
+def _read_page(markup: str, chars: int, content: Content) -> str:
+    from mailnb.mail.html.page import read_html  # 15 ms that `mailnb filter` can often save
+
+    page = read_html(markup, chars, MAX_EFFORT - content.effort)
     content.effort += page.effort
     content.links += page.links
     content.images += page.images
@@ -65,9 +91,27 @@ def _read_page(markup: str, content: Content) -> str:
     return page.text
 
 
-def _tidy(text: str) -> str:
-    lines: list[str] = []
-    while sum(map(len, lines)) + len(lines) < TEXT_CHARS and (text := text.lstrip()):
-        piece, text = text[:_PIECE_CHARS], text[_PIECE_CHARS:]
-        lines += filter(None, map(" ".join, map(str.split, piece.split("\n"))))
-    return fold("\n".join(lines)[:TEXT_CHARS])[:TEXT_CHARS]
+def _read_calendar(source: str) -> str:
+    """What a client shows of an invitation (RFC 5545 §3.1, §3.3.11)."""
+    text = "\n".join(_CALENDAR_TEXT.findall(_CALENDAR_FOLD.sub("", source)))
+    return _CALENDAR_ESCAPE.sub(r"\1", text.replace("\\n", "\n").replace("\\N", "\n"))
+
+
+def _tidy(text: str, chars: int) -> str:
+    """The first `chars` that are left once each run of white space is one character."""
+    head = _squeezed(text[: chars + chars // 4])
+    if len(head) < chars and len(text) > chars + chars // 4:
+        head = _squeezed(text)
+    return fold(head[:chars])[:chars].rstrip()
+
+
+def _squeezed(text: str) -> str:
+    lines = text.split("\n")
+    if not text.isascii():
+        return "\n".join(filter(None, map(" ".join, map(str.split, lines))))
+    # The same, without making a string of each word.
+    text = "\n".join(filter(None, map(str.strip, lines)))
+    for space in "\t\r\v\f\x1c\x1d\x1e\x1f":
+        if space in text:
+            text = text.replace(space, " ")
+    return _SPACES.sub(" ", text)

@@ -16,8 +16,6 @@ MAX_FIELDS = 5000
 MAX_VALUE_BYTES = 4096
 MAX_FIELD_BYTES = 8192
 
-# Dovecot stores NUL as 0x80.
-_AS_STORED = bytes.maketrans(b"\0", b"\x80")
 # A file's BOM or `From ` line ends up among the fields once headers are put above it.
 _NAME = rb"(?:\xef\xbb\xbf)?([!-9;-~]{1,998}+)[ \t]{0,99}+:"
 _HEADER_LINE = rb"(?:" + _NAME + rb"|[ \t]|(?:\xef\xbb\xbf)?>?From )"
@@ -35,7 +33,7 @@ _COMMENT_IN_WORD = re.compile(r"\)\.\w")
 
 def as_stored(raw: bytes) -> bytes:
     """The message without the differences that line ends and storage make."""
-    return raw.translate(_AS_STORED, b"\r")
+    return raw.replace(b"\r", b"").replace(b"\0", b"\x80")  # Dovecot stores NUL as 0x80
 
 
 def split_header(stored: bytes) -> tuple[Fields, bytes]:

@@ -6,10 +6,8 @@ deep nesting. This one jumps from boundary to boundary and decodes only what is 
 
 import binascii
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from email.message import Message as HeaderBag
-from itertools import islice
+from functools import lru_cache
 
 from mailnb.mail.decoding import decode_base64, decode_text
 from mailnb.mail.headers import (
@@ -27,11 +25,29 @@ MAX_BODY_BYTES = 3 << 20
 MAX_PARTS = 100
 MAX_DEPTH = 12
 MAX_TEXT_BYTES = 512 << 10
+MAX_TITLE_BYTES = 1000
 
-_NAMING_FIELDS = ("content-type", "content-disposition")
 _KIND = re.compile(rb"\s*([\w.+-]{1,40}/[\w.+-]{1,80})")
 _CHARSET = re.compile(rb"""(?i)charset\s{0,9}=\s{0,9}(?:3D)?["']?([\w.:-]{1,40})""")
-_BOUNDARY = re.compile(rb'(?i)boundary\s{0,9}=\s{0,9}(?:"([^"]{1,200})"|([^\s;"]{1,200}))')
+_VALUE = rb'\s{0,9}(?:(\*)|=\s{0,9}(?:"([^"]{1,1000})"|([^\s;"]{1,1000})))'
+_PARAMETERS = {
+    "boundary": re.compile(rb"(?i)boundary" + _VALUE),
+    "filename": re.compile(rb"(?i);\s*+filename" + _VALUE),
+    "name": re.compile(rb"(?i);\s*+name" + _VALUE),
+}
+_BOUNDARY_END = re.compile(rb"(--)?[ \t\v\f]{0,999}+(?:\n|\Z)")
+# What a client makes of a file that was sent without its type.
+_KIND_BY_ENDING = {
+    **dict.fromkeys(("htm", "html", "shtml", "xhtml"), "text/html"),
+    "svg": "image/svg+xml",
+    "ics": "text/calendar",
+    "eml": "message/rfc822",
+}
+_SAME_KIND = {
+    "application/xhtml+xml": "text/html",
+    "application/ics": "text/calendar",
+    "message/global": "message/rfc822",
+}
 
 
 @dataclass(slots=True)
@@ -41,8 +57,15 @@ class Part:
     kind: str
     charset: str
     encoding: str
-    # Somewhere inside a multipart/alternative.
-    alternative: bool
+    # In an alternative that clients pass over for another, so it can say anything.
+    passed_over: bool = False
+
+    @classmethod
+    def of(cls, fields: Fields, body: bytes) -> "Part":
+        content_type = first(fields, "content-type")[:MAX_VALUE_BYTES]
+        kind, charset = _kind_and_charset(content_type) if content_type else ("text/plain", "")
+        encoding = first(fields, "content-transfer-encoding")[:40].strip().decode("latin-1").lower()
+        return cls(fields, body, kind, charset, encoding)
 
     @property
     def attached(self) -> bool:
@@ -50,16 +73,15 @@ class Part:
 
     @property
     def filename(self) -> str:
-        values = {name: first(self.fields, name)[:1000] for name in _NAMING_FIELDS}
-        if not any(b"name" in value.lower() for value in values.values()):
-            return ""
-        bag = HeaderBag()
-        for name, value in values.items():
-            bag[name] = header_text(value, self.charset)
-        try:
-            return bag.get_filename("")
-        except (TypeError, ValueError):  # RFC 2231 pieces or charsets that make no sense
-            return ""
+        name = self._parameter("content-disposition", "filename")
+        return header_text(name or self._parameter("content-type", "name"), self.charset)
+
+    @property
+    def opens_as(self) -> str:
+        """The kind that a client takes it for."""
+        if self.kind == "application/octet-stream":
+            return _KIND_BY_ENDING.get(self.filename.rpartition(".")[2].lower(), self.kind)
+        return _SAME_KIND.get(self.kind, self.kind)
 
     def content(self, limit: int = MAX_TEXT_BYTES) -> bytes:
         """What the first `limit` bytes decode to."""
@@ -68,11 +90,44 @@ class Part:
             return decode_base64(data)
         return binascii.a2b_qp(data) if self.encoding == "quoted-printable" else data
 
-    def text(self) -> str:
-        data = self.content()
-        if self.charset or self.kind != "text/html":
+    def text(self, limit: int = MAX_TEXT_BYTES) -> str:
+        data = self.content(limit)
+        if self.charset or self.kind == "text/plain":
             return decode_text(data, self.charset)
         return decode_text(data, _ascii_based(_charset_in(data[:2048])))
+
+    def enclosed(self) -> bytes:
+        """The message in a part that opens as one."""
+        # Some programs label a message base64 and leave it as it was.
+        if self.encoding == "base64" and b":" in self.body[:100]:
+            return self.body
+        return as_stored(self.content(len(self.body)))
+
+    def pieces(self) -> list[bytes]:
+        """What lies between the boundaries of a multipart."""
+        body, boundary = self.body, self._parameter("content-type", "boundary")
+        mark = b"\n--" + boundary.replace(b"\n", b"").rstrip()
+        pieces: list[bytes] = []
+        start = None
+        at = -1 if body.startswith(mark[1:]) else _next(mark, body, 0)
+        for _ in range(2 * MAX_PARTS if boundary else 0):
+            if at == len(body):
+                break
+            # Anything else on the line makes it an inner boundary that starts with this one.
+            if line := _BOUNDARY_END.match(body, at + len(mark)):
+                if start is not None:
+                    pieces.append(body[start:at])
+                if line[1]:
+                    return pieces
+                start = line.end()
+            at = _next(mark, body, at + len(mark))
+        return pieces if start is None else [*pieces, body[start:]]
+
+    def _parameter(self, field: str, name: str) -> bytes:
+        value = first(self.fields, field)[:MAX_VALUE_BYTES]
+        if not (found := _PARAMETERS[name].search(value)):
+            return b""
+        return found[2] or found[3] or _extended_parameter(value, name)
 
 
 @dataclass(slots=True)
@@ -80,12 +135,16 @@ class Message:
     fields: Fields
     # Containers too, each before what it holds.
     parts: list[Part]
+    # With `fields`, what `split_header` makes of the whole message; None where that is not so.
+    body: bytes | None = None
 
     @property
     def charset(self) -> str:
         """What raw 8-bit headers are most likely written in."""
-        named = next((part.charset for part in self.parts if part.charset), "")
-        return _ascii_based(named)
+        for part in self.parts:
+            if part.charset:
+                return _ascii_based(part.charset)
+        return ""
 
     def header(self, name: str) -> str:
         return header_text(first(self.fields, name), self.charset)
@@ -93,24 +152,72 @@ class Message:
 
 def parse(raw: bytes) -> Message:
     fields, body = split_header(as_stored(raw[:MAX_READ_BYTES]))
-    return Message(fields, list(islice(_walk(fields, body[:MAX_BODY_BYTES], 0, False), MAX_PARTS)))
+    message = Message(fields, [], body if len(raw) <= MAX_READ_BYTES else None)
+    if not fields and (title := body.find(b"\n", 0, MAX_TITLE_BYTES)) > 0:
+        # A file that was saved with a title or a log line above its header.
+        below, rest = split_header(body[title + 1 :])
+        if first(below, "from") and not raw.startswith((b"\n", b"\r")):
+            message, body = Message(below, []), rest
+    _walk(Part.of(message.fields, body[:MAX_BODY_BYTES]), 0, message.parts)
+    return message
 
 
-def _walk(fields: Fields, body: bytes, depth: int, alternative: bool) -> Iterator[Part]:
-    content_type = first(fields, "content-type")[:MAX_VALUE_BYTES]
-    kind = found[1].decode().lower() if (found := _KIND.match(content_type)) else "text/plain"
-    charset = _charset_in(content_type)
-    encoding = first(fields, "content-transfer-encoding")[:40].strip().decode("latin-1").lower()
-    if depth == MAX_DEPTH or not kind.startswith(("multipart/", "message/rfc822")):
-        yield Part(fields, body.rstrip(), kind, charset, encoding, alternative)
+def _walk(part: Part, depth: int, parts: list[Part]) -> None:
+    parts.append(part)
+    multipart = part.kind.startswith("multipart/")
+    if depth == MAX_DEPTH or not (multipart or part.opens_as == "message/rfc822"):
+        part.body = part.body.rstrip()
         return
-    yield Part(fields, b"", kind, charset, encoding, alternative)
-    pieces = [body] if kind == "message/rfc822" else _pieces(body, content_type)
-    if not pieces:  # a multipart with no parts still shows its text
-        yield Part([], body.rstrip(), "text/plain", charset, encoding, alternative)
-    alternative |= kind == "multipart/alternative"
+    pieces = part.pieces() if multipart else [part.enclosed()]
+    if not pieces and len(parts) < MAX_PARTS:  # a multipart with no parts still shows its text
+        parts.append(Part([], part.body.rstrip(), "text/plain", part.charset, part.encoding))
+    part.body = b""
+    children = []
     for piece in pieces:
-        yield from _walk(*split_header(piece), depth + 1, alternative)
+        if (start := len(parts)) >= MAX_PARTS:
+            break
+        _walk(Part.of(*split_header(piece)), depth + 1, parts)
+        children.append(parts[start:])
+    if part.kind == "multipart/alternative" and len(children) > 1:
+        shown = max(reversed(children), key=_richness)  # RFC 2046 §5.1.4: the last is the best
+        for child in children:
+            for each in child if child is not shown else ():
+                each.passed_over = each.kind != "text/calendar"
+
+
+def _richness(parts: list[Part]) -> tuple[bool, bool]:
+    kinds = [part.kind for part in parts if part.body]
+    return "text/html" in kinds, "text/plain" in kinds
+
+
+def _next(mark: bytes, body: bytes, start: int) -> int:
+    # Base64 has no hyphen, and one byte is found many times faster than several.
+    hyphen = body.find(b"-", start)
+    at = body.find(mark, max(start, hyphen - 1)) if hyphen >= 0 else -1
+    return len(body) if at < 0 else at
+
+
+def _extended_parameter(value: bytes, name: str) -> bytes:
+    """One that is in pieces or has a charset (RFC 2231), as an encoded word where it must be."""
+    from email.message import Message as HeaderBag
+
+    bag = HeaderBag()
+    bag["field"] = value[:1000].decode("latin-1").replace("\n", "")
+    try:
+        found = bag.get_param(name, "", "field")
+    except (TypeError, ValueError):  # pieces that make no sense
+        return b""
+    charset, _, text = found if isinstance(found, tuple) else ("", "", found)
+    data = text.encode("latin-1", "replace")
+    if not charset or data.isascii():
+        return data
+    return b"=?%s?b?%s?=" % (charset.encode(), binascii.b2a_base64(data, newline=False))
+
+
+@lru_cache(maxsize=256)
+def _kind_and_charset(content_type: bytes) -> tuple[str, str]:
+    kind = found[1].decode().lower() if (found := _KIND.match(content_type)) else "text/plain"
+    return kind, _charset_in(content_type)
 
 
 def _charset_in(text: bytes) -> str:
@@ -120,19 +227,3 @@ def _charset_in(text: bytes) -> str:
 def _ascii_based(charset: str) -> str:
     """For text that was found by reading it as ASCII, and so is no UTF-16."""
     return "" if charset.startswith(("utf-16", "unicode", "ucs-2", "us-ascii")) else charset
-
-
-def _pieces(body: bytes, content_type: bytes) -> list[bytes]:
-    if not (found := _BOUNDARY.search(content_type)):
-        return []
-    boundary = (found[1] or found[2]).replace(b"\n", b"").rstrip()
-    pieces: list[bytes] = []
-    for piece in (b"\n" + body).split(b"\n--" + boundary, 2 * MAX_PARTS)[1:]:
-        rest_of_line, _, content = piece.partition(b"\n")
-        if rest_of_line.strip() == b"--":
-            break
-        if not rest_of_line.strip():
-            pieces.append(content)
-        elif pieces:  # an inner boundary that starts with this one
-            pieces[-1] += b"\n--" + boundary + piece
-    return pieces

@@ -1,6 +1,7 @@
 import pytest
 
 from mailnb.mail.content import read_content
+from mailnb.mail.html import page
 from mailnb.mail.mime import parse
 from testbed.mail import message
 
@@ -55,8 +56,22 @@ def test_blocks_part_words():
         "<div style='position:absolute;left:-9999px'>secret</div>",
         "<style>/* c */ p.a, .b { display: none }</style><p class='c b'>secret</p>",
         "<style>#a{font-size:0}</style><p id=a>secret</p>",
+        "<p style='color:ghostwhite'>secret</p>",
+        "<p style='color:hsl(0 0% 99%)'>secret</p>",
+        "<p style='color:#0001;background:#111 none'>secret</p>",
+        "<style>div > p:first-child{display:none}</style><div><p>secret</p></div>",
+        "<style>[data-x^=a] b{color:white}</style><p data-x=ab><b>secret</b></p>",
+        "<style>i + b{font-size:0}</style><i></i><b>secret</b>",
+        "<style>div b{color:#123}div i{background:#123}</style><div><i><b>secret</b></i></div>",
+        "<style>#a{display:none}.b{display:block}</style><p id=a class=b>secret</p>",
+        "<style>@media screen and (min-width:1px){.a{display:none}}</style><p class=a>secret</p>",
+        "<style>@import url(a);.a{display:none}</style><p class=a>secret</p>",
+        "<style>div b{display:none}</style><div><b>" + "secret " * 5000 + "</b></div>",
+        "<b>" + "secret " * 5000 + "</b><style>b{display:none}</style>",
+        "<p style='display:none;" + "a:b;" * 1000 + "'>secret</p>",
         "<title>secret</title><script>secret</script>",
     ],
+    ids=lambda markup: markup[:60],
 )
 def test_hidden_text_is_not_read(markup):
     assert seen(markup + "<p>shown</p>").text == "shown"
@@ -75,6 +90,14 @@ def test_hidden_text_is_not_read(markup):
         "<p style='font:normal 400 1em/1 serif'>shown</p>",
         "<p style='font-size:2vw'>shown</p>",
         "<meta charset=utf-16>shown",
+        "<style>table.a td{background:navy}</style><table class=a><td style='color:#fff'>shown",
+        "<style>p{display:none}div p{display:block}</style><div><p>shown</p></div>",
+        "<style>div > p{display:none}</style><div><section><p>shown</p></section></div>",
+        "<style>p:hover,p::before,p:is(,[,.A{display:none}</style><p class=a>shown</p>",
+        "<style>@media print{p{display:none}}</style><p>shown</p>",
+        "<!--[if mso]><style>p{display:none}</style><![endif]--><p>shown</p>",
+        "<style>p{display:block}</style><p hidden>shown</p>",
+        "<p style='color:lab(0 0 0);background:hsl(1e999 1% 99%)'>shown</p>",
         "<p style='line-height:0;border-color:white'>shown</p>",
     ],
 )
@@ -107,3 +130,20 @@ def test_links_and_images():
 def test_the_charset_may_be_in_the_markup():
     raw = message("<meta charset=koi8-r><p>привет".encode("koi8-r"), Content_Type="text/html")
     assert read_content(parse(raw)).text == "привет"
+
+
+def test_ordinary_style_sheets_need_no_tree(monkeypatch):
+    monkeypatch.setattr(page, "matched", None)
+    sheet = """.pre{display:none} .foot a{color:#fff} #body a{color:inherit} .absent p{display:none}
+        td p{color:#333;font-size:14px} a[x-apple-data-detectors]{color:inherit!important}"""
+    body = """<div class=pre>secret</div><table id=body><td><p>One <a href=x>two</a>
+        <td class=foot bgcolor=#222><a href=y>three</a></table>"""
+    assert seen(f"<style>{sheet}</style>{body}").text == "One two\nthree"
+
+
+@pytest.mark.parametrize(
+    "padding", [".a{top:0}" * 3000, "/*" + "x" * 300_000 + "*/", "div p{top:0}" * 100], ids=len
+)
+def test_a_costly_sheet_cannot_hide_what_is_shown(padding):
+    sheet = f"p{{display:none}}{padding}div p{{display:block}}"
+    assert seen(f"<style>{sheet}</style><div><p>the offer</p></div>").text == "the offer"

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from mailnb.mail.content import read_content
+from mailnb.mail.content import TEXT_CHARS, read_content
 from mailnb.mail.headers import header_text
 from mailnb.mail.mime import MAX_PARTS, parse
 from testbed.mail import message
@@ -36,6 +36,9 @@ def multipart(kind, *parts, boundary="b"):
         ("utf-16", "utf-16", "wide"),
         ("unknown-8bit", "utf-8", "naïve"),
         ("idna", "utf-8", "naïve"),
+        ("unicode-1-1-utf-7", "utf-7", "Empfänger"),
+        ("iso-2022-kr", "iso2022_kr", "안녕하세요"),
+        ("", "iso-2022-jp", "こんにちは"),
     ],
 )
 def test_charsets(label, codec, text):
@@ -70,7 +73,7 @@ def test_a_raw_header_is_in_the_charset_of_the_body():
 
 def test_base64_followed_by_a_list_footer():
     body = b"aGVsbG8gd29ybGQ=\r\n\r\n-- \r\nThe list"
-    assert text_of(message(body, Content_Transfer_Encoding="base64")).startswith("hello world")
+    assert text_of(message(body, Content_Transfer_Encoding="base64")) == "hello world"
 
 
 def test_quoted_printable_rejoins_lines():
@@ -90,7 +93,11 @@ def test_an_inner_boundary_may_start_with_the_outer():
 def test_of_alternatives_the_html_is_read():
     plain, html = b"\r\ndecoy", b"Content-Type: text/html\r\n\r\n"
     assert text_of(multipart("alternative", plain, html + b"<p>shown</p>")) == "shown"
-    assert text_of(multipart("alternative", plain, html + b"<img src=x>")) == "decoy"
+    assert text_of(multipart("alternative", plain, html + b"<img src=x>")) == ""
+    assert text_of(multipart("alternative", plain, html)) == "decoy"
+    assert text_of(multipart("alternative", html + b"decoy", html + b"shown")) == "shown"
+    related = multipart("related", html + b"shown", boundary="c")
+    assert text_of(multipart("alternative", plain, related)) == "shown"
 
 
 def test_an_attached_text_does_not_push_out_the_body():
@@ -122,3 +129,55 @@ def test_attachment_names(field, name):
 
 def test_parts_are_bounded():
     assert len(parse(multipart("mixed", *[b"\r\nx"] * 10_000)).parts) == MAX_PARTS
+
+
+def test_base64_in_padded_pieces():
+    body = b"".join(map(base64.encodebytes, [b"One ", b"by o", b"ne"])) + b"IQ==IQ"
+    assert text_of(message(body, Content_Transfer_Encoding="base64")) == "One by one!!"
+
+
+def test_a_boundary_in_pieces():
+    raw = multipart("mixed", b"\r\ntext", boundary="one-two")
+    assert (
+        text_of(raw.replace(b'boundary="one-two"', b'boundary*1=two; boundary*0="one-"')) == "text"
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "content"),
+    [
+        ("message/rfc822", b"Subject: a\r\n\r\nPay, now"),
+        ("application/octet-stream; name=a.EML", b"Subject: a\r\n\r\nPay, now"),
+        ("application/octet-stream; name=a.htm", b"<script>x</script>Pay, <b>now"),
+        ("image/svg+xml", b"<svg><title>x</title><text>Pay, <tspan>now</tspan></text></svg>"),
+        (
+            "text/calendar",
+            b'BEGIN:VEVENT\r\nUID:1\r\nSUMMARY;A="b:c":Pay\\, n\r\n ow\r\nEND:VEVENT',
+        ),
+    ],
+)
+def test_attachments_that_a_client_opens_are_read(kind, content):
+    head = f"Content-Type: {kind}\r\nContent-Transfer-Encoding: base64\r\n\r\n".encode()
+    raw = multipart("mixed", head + base64.encodebytes(content), b"\r\nSee the file")
+    assert sorted(text_of(raw).splitlines()) == ["Pay, now", "See the file"]
+
+
+def test_an_invitation_is_read_beside_its_html():
+    html, event = b"Content-Type: text/html\n\nHello", b"Content-Type: text/calendar\n\nSUMMARY:Tea"
+    assert text_of(multipart("alternative", b"\ndecoy", html, event)) == "Hello\nTea"
+
+
+def test_a_title_above_a_saved_header_is_passed_over():
+    saved = parse("✅ Saved on Monday\n".encode() + message("text"))
+    assert saved.fields == parse(message("text")).fields
+    assert text_of(b"Hello\nNote: this is no header") == "Hello\nNote: this is no header"
+
+
+def test_three_hundred_words_do_not_push_out_the_rest():
+    text = text_of(message("afternoon  \t meeting\r\n\r\n" * 150 + "the pitch " + "more " * 9000))
+    assert "afternoon meeting\nthe pitch" in text
+    assert TEXT_CHARS - 1 <= len(text) <= TEXT_CHARS
+
+
+def test_half_a_surrogate_pair_is_replaced():
+    assert header_text(b"=?utf-7?q?+2AA-?=") == "?"
