@@ -49,8 +49,8 @@ def read_bounce(message: Message, delimiters: str) -> Bounce | None:
     named = [value for name, value in (*returned, *message.fields) if name in _NAMING_FIELDS]
     text = b" ".join([*named, *texts])[: MAX_PARTS * PART_BYTES].decode(errors="replace")
     local = bool(returned) and began_here(message.fields) and not came_from_outside(returned)
-    addresses = addresses_in(text, delimiters)
-    return Bounce(list(ids)[:MAX_MESSAGE_IDS], addresses[:MAX_ADDRESSES], local)
+    addresses = addresses_in(text, delimiters, MAX_ADDRESSES)
+    return Bounce(list(ids)[:MAX_MESSAGE_IDS], addresses, local)
 
 
 def _returned_header(message: Message) -> Fields:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from mailnb.lists import without_detail
 from mailnb.mail.headers import first
+from mailnb.mail.verdict_headers import UPSTREAM_RULE
 from mailnb.rulings import sent
 from mailnb.rulings.bounces import read_bounce
 from mailnb.rulings.case import Case, Ruling
@@ -43,7 +44,11 @@ def by_correspondents(ruling: Ruling, case: Case) -> Ruling:
     if tie is not Tie.CORRESPONDENT:
         score, sentence = min(verdict.score, 0.0), f"{fact}."
     else:
-        score = verdict.score - BENEFIT * (2 if case.letter.proof is Proof.PROVEN else 1)
+        proven = case.letter.proof is Proof.PROVEN
+        # Or a forged From would clear a message of what the DNS lists know about it.
+        if verdict.rule == UPSTREAM_RULE and not proven:
+            return ruling.noting(f"{fact}, but nothing proves that it is from them.")
+        score = verdict.score - BENEFIT * (2 if proven else 1)
         sentence = f"{fact}, so it has the benefit of the doubt."
         if score >= verdict.threshold:
             return ruling.noting(f"{fact}, but it is too much like spam for that to settle it.")

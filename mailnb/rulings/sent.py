@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 
 from xxhash import xxh3_64_intdigest
 
@@ -45,7 +44,7 @@ def facts_in(headers: Iterable[Fields], delimiters: str) -> dict[int, float]:
             continue
         written = (value for name, value in fields if name in ("to", "cc", "bcc"))
         text = " ".join(bare_text(value)[0] for value in written)
-        recipients = addresses_in(text, delimiters)[:MAX_RECIPIENTS]
+        recipients = addresses_in(text, delimiters, MAX_RECIPIENTS)
         own = [without_detail(address, delimiters) for address in read_author(fields).addresses]
         ids = message_ids_in(first(fields, "message-id"))[:1]
         sent = [sent_to(message_id, address) for message_id in ids for address in recipients]
@@ -55,8 +54,9 @@ def facts_in(headers: Iterable[Fields], delimiters: str) -> dict[int, float]:
     return facts
 
 
-def addresses_in(text: str, delimiters: str) -> list[str]:
-    found = (plain_address(address.lstrip("'")) for address in _ADDRESS.findall(text))
+def addresses_in(text: str, delimiters: str, most: int) -> list[str]:
+    written = list(dict.fromkeys(_ADDRESS.findall(text)))[:most]
+    found = (plain_address(address.lstrip("'")) for address in written)
     return list(dict.fromkeys(without_detail(address, delimiters) for address in found))
 
 
@@ -81,6 +81,8 @@ def _is_automatic(fields: Fields) -> bool:
 
 
 def _time_of(fields: Fields) -> float:
+    from email.utils import mktime_tz, parsedate_tz  # scoring has no use for it
+
     now = time.time()
     with suppress(ValueError, OverflowError):
         if date := parsedate_tz(first(fields, "date")[:200].decode("latin-1")):

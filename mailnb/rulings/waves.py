@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
+from typing import NamedTuple
 
 from mailnb.learning.lesson import Lesson
 from mailnb.rulings.case import Case, Ruling
@@ -30,10 +31,17 @@ LATEST: dict[Label, int] = {"spam": 5_000, "ham": 20_000}
 MARGIN = 5.0
 
 
+class _Latest(NamedTuple):
+    read_at: float
+    rows: list[Sketched]
+    sketches: Sketches
+    users: int
+
+
 class Waves:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._read: dict[Label, tuple[float, list[Sketched], Sketches]] = {}
+        self._read: dict[Label, _Latest] = {}
         self._compared_until = 0.0
         self._grown_at: float | None = None
 
@@ -50,9 +58,8 @@ class Waves:
             sketches.put(self._db, user, rows, now - LASTS_SECONDS)
             self._read.clear()
 
-    def junked(self) -> list[Sketched]:
-        """What a wave could be made of, the latest first."""
-        return self._latest("spam")[0]
+    def are_possible(self) -> bool:
+        return self._latest("spam").users >= USERS
 
     def of(self, sketch: bytes, enough: float = USERS) -> list[Sketched]:
         """The labels that make this a wave's copy, one for each of `enough` users; or none."""
@@ -70,7 +77,7 @@ class Waves:
     def current(self) -> Iterator[list[Sketched]]:
         """Each wave's labels, one for each user, the latest first."""
         seen: set[Sketched] = set()
-        for row in self.junked():
+        for row in self._latest("spam").rows:
             if row not in seen and (labels := self.of(row.sketch, math.inf)):
                 if seen.isdisjoint(labels):
                     yield labels
@@ -78,7 +85,7 @@ class Waves:
 
     def grown_at(self) -> float | None:
         """When the latest label came that made a wave, or added to one."""
-        rows, since = self.junked(), self._compared_until - SETTLES_SECONDS
+        rows, since = self._latest("spam").rows, self._compared_until - SETTLES_SECONDS
         new = takewhile(lambda row: row.at > since, rows)
         self._grown_at = next((row.at for row in new if self.of(row.sketch)), self._grown_at)
         self._compared_until = time.time()
@@ -88,20 +95,21 @@ class Waves:
         return sketches.stands(self._db, row)
 
     def _near(self, label: Label, sketch: bytes) -> Iterator[Sketched]:
-        rows, compared = self._latest(label)
-        return (rows[place] for place in compared.near(sketch))
+        latest = self._latest(label)
+        return (latest.rows[place] for place in latest.sketches.near(sketch))
 
-    def _latest(self, label: Label) -> tuple[list[Sketched], Sketches]:
+    def _latest(self, label: Label) -> _Latest:
         now = time.monotonic()
-        if label not in self._read or now > self._read[label][0] + REFRESH_SECONDS:
+        if label not in self._read or now > self._read[label].read_at + REFRESH_SECONDS:
             rows = sketches.latest(self._db, label, time.time() - LASTS_SECONDS, LATEST[label])
-            self._read[label] = (now, rows, Sketches([row.sketch for row in rows]))
-        return self._read[label][1:]
+            compared = Sketches([row.sketch for row in rows])
+            self._read[label] = _Latest(now, rows, compared, len({row.owner for row in rows}))
+        return self._read[label]
 
 
 def by_waves(ruling: Ruling, case: Case, waves: Waves) -> Ruling:
     verdict = ruling.verdict
-    if verdict.is_spam or not is_copy(case, waves):
+    if verdict.is_spam or not _is_copy(case, waves):
         return ruling
     fact = "Three or more people here have junked near copies of it"
     if case.standing.kept:
@@ -113,8 +121,8 @@ def by_waves(ruling: Ruling, case: Case, waves: Waves) -> Ruling:
     return ruling.overruled(spam, f"{fact}.")
 
 
-def is_copy(case: Case, waves: Waves) -> bool:
-    if not case.letter.settings.site_model or len(waves.junked()) < USERS:
+def _is_copy(case: Case, waves: Waves) -> bool:
+    if not case.letter.settings.site_model or not waves.are_possible():
         return False
     sketch = case.letter.sketch
     return sketch is not None and bool(waves.of(sketch))

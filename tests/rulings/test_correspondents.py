@@ -161,6 +161,7 @@ def test_the_users_own_server_needs_no_sent_folder_to_be_believed():
     stored = b"Received: from mx.example.org by store with LMTP id 1\r\n" + own
     with scoring(SpamFilter(":memory:"), 50) as spam_filter:
         routes = {own: "bounce", stored: "bounce", OUTSIDE + own: "spam", b"": "spam"}
+        routes |= {own * 60 + OUTSIDE: "spam", own.replace(b"4Xk", b"x" * 3000): "spam"}
         assert {r: outcome(spam_filter, bounce(route=r), sender="") for r in routes} == routes
         # Spam with the user's address as its sender, which this server then failed to pass on.
         assert outcome(spam_filter, bounce(OUTSIDE + sent(), route=own), sender="") == "spam"

@@ -10,7 +10,7 @@ from mailnb.mail.splice import rename_headers
 from mailnb.mail.upstream import opinion_in
 from mailnb.rulings.upstream import alone, points
 from mailnb.settings import Settings
-from testbed.correspondence import reply, sent
+from testbed.correspondence import SAM, reply, sent
 from testbed.mail import ALICE, BOB, message
 from testbed.people import FLAGGED
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
@@ -129,6 +129,15 @@ def test_a_reply_comes_before_it():
     with SpamFilter(":memory:", SPAMASSASSIN) as spam_filter:
         spam_filter.rulings.note_sent(ALICE, [read_fields(sent())])
         assert spam_filter.score(ALICE, status(30) + reply()).rule == "reply"
+
+
+def test_a_correspondents_address_alone_does_not():
+    with SpamFilter(":memory:", Settings(upstream="rspamd", trusted_authserv_ids=("mx",))) as site:
+        site.rulings.note_sent(ALICE, [read_fields(sent())])
+        raw = mail(b"X-Spam: Yes\r\n", from_=SAM)
+        assert site.score(ALICE, raw).rule == "upstream"
+        proven = b"Authentication-Results: mx; dmarc=pass\r\n" + raw
+        assert site.score(ALICE, proven).rule == "correspondent"
 
 
 def test_its_verdict_is_no_feature():
