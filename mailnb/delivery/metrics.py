@@ -37,5 +37,10 @@ UNRECORDED = Counter(
 )
 MISSED = Gauge("mailnb_missed", "Recorded mail that passed, and was spam.", registry=REGISTRY)
 RESCUED = Gauge("mailnb_rescued", "Recorded mail called spam that was wanted.", registry=REGISTRY)
+SYNC_AGE = Gauge(
+    "mailnb_sync_age_seconds",
+    "Since the last good pass of sync, or since the start. 0 if there is nothing to sync.",
+    registry=REGISTRY,
+)
 CONNECTIONS = Gauge("mailnb_connections", "Clients connected now.", registry=REGISTRY)
 BYTES_IN_FLIGHT = Gauge("mailnb_bytes_in_flight", "Mail held in memory now.", registry=REGISTRY)

@@ -72,6 +72,7 @@ class AccountSync:
                 yield report
                 report = Report(self.account)
                 if not backlog and watch and not stop.wait(LEAST_PAUSE_SECONDS):
+                    self.active_at = time.monotonic() + self._settings.sync.interval
                     mailbox.wait(self._watched, self._settings.sync.interval, stop)
                 if stop.is_set() or not (backlog or watch):
                     return
@@ -105,7 +106,7 @@ class AccountSync:
             self.active_at = None
 
     def close(self) -> None:
-        mailbox, self._mailbox = self._mailbox, None
+        mailbox, self._mailbox, self._folders, self._watched = self._mailbox, None, [], {}
         if mailbox:
             mailbox.close()
 
@@ -140,7 +141,7 @@ class AccountSync:
         folders = mailbox.folders()
         look = self._compare(mailbox, records, folders, report, now)
         report.backlog = 0
-        bodies = Bodies(mailbox, records, folders)
+        bodies = Bodies(mailbox, records, folders, self._alive)
         teacher = Teacher(bodies, records, self._borrow, report)
         if records.state.due <= now and not look.failure:
             if in_first_sync:

@@ -1,7 +1,7 @@
 """Fetches the messages that the records point to."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mailnb.feedback.fingerprint import content_of, read_fingerprint
 from mailnb.feedback.records import Records
@@ -10,7 +10,14 @@ from mailnb.mailboxes.mailbox import DELETED, MAX_MESSAGE_BYTES, Folder, FolderE
 
 
 class Bodies:
-    def __init__(self, mailbox: Mailbox, records: Records, folders: Sequence[Folder]) -> None:
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        records: Records,
+        folders: Sequence[Folder],
+        alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._alive = alive
         self._mailbox = mailbox
         self._records = records
         states = records.state.folders
@@ -32,6 +39,7 @@ class Bodies:
             folder = self._folders[number]
             try:
                 for key, raw in self._mailbox.fetch(folder, self.confirmed(folder, by_key)):
+                    self._alive()
                     yield by_key[key], folder, raw
             except FolderError as error:
                 self.problems.append(str(error))

@@ -18,6 +18,7 @@ from mailnb.feedback.report import UNREADABLE, Report
 from mailnb.feedback.rules import DELIBERATE, TEACHINGS, Called, Cause, Memory, learned
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson, Outcome
+from mailnb.mailboxes.mailbox import MailboxError
 
 # A pass that learns this many has probably learned them out of order.
 BULK = 20
@@ -63,7 +64,7 @@ class Teacher:
             if dry_run:
                 self._pretend(batch)
             else:
-                self._learn(batch, bulk=len(due) >= BULK, more_deliberate=deliberate > 0)
+                self._fetch_and_learn(batch, bulk=len(due) >= BULK, more=deliberate > 0)
             self._report.backlog -= len(batch)
             if time.monotonic() > deadline:
                 break
@@ -83,9 +84,23 @@ class Teacher:
             self._records.remember(fingerprint, learned(self._records.messages[fingerprint]))
             self._report.taught[TEACHINGS[cause]] += 1
 
-    def _learn(self, batch: Mapping[int, Cause], *, bulk: bool, more_deliberate: bool) -> None:
+    def _fetch_and_learn(self, batch: Mapping[int, Cause], *, bulk: bool, more: bool) -> None:
+        """`more` says that further deliberate labels are due. A cut keeps what it has fetched."""
+        lessons = {}
+        try:
+            for fingerprint, folder, raw in self._bodies.fetch(batch):
+                lessons[fingerprint] = _lesson(raw, batch[fingerprint], folder.name)
+        except MailboxError:
+            if fetched := {f: cause for f, cause in batch.items() if f in lessons}:
+                self._learn(fetched, lessons, bulk=bulk, more=more or len(fetched) < len(batch))
+            raise
+        self._learn(batch, lessons, bulk=bulk, more=more)
+
+    def _learn(
+        self, batch: Mapping[int, Cause], fetched: Mapping[int, Lesson], *, bulk: bool, more: bool
+    ) -> None:
         records, state, refused = self._records, self._records.state, self._bodies.refused
-        lessons = self._lessons(batch)
+        lessons = {f: fetched[f] for f in batch if f in fetched}
         before = {fingerprint: records.messages[fingerprint] for fingerprint in batch}
         retry_at = int(time.time()) + RETRY_UNREADABLE_SECONDS
         for fingerprint, memory in before.items():
@@ -103,7 +118,7 @@ class Teacher:
             with spam.learner(self._user) as learner:
                 outcomes = {f: learner.learn(lesson) for f, lesson in lessons.items()}
                 sources = [lessons[f].source for f in lessons if _reverses(before[f], outcomes[f])]
-                alarm = self._note_reversals(sources, since, more=more_deliberate)
+                alarm = self._note_reversals(sources, since, more=more)
                 records.save(spam.db)
             if alarm:
                 self._report.warnings.append(reversals.warning(spam, self._user, alarm))
@@ -111,17 +126,6 @@ class Teacher:
         self._report.taught.update(TEACHINGS[batch[fingerprint]] for fingerprint in lessons)
         for fingerprint in batch.keys() - lessons.keys():
             self._report.skipped[refused.get(fingerprint, UNREADABLE)] += 1
-
-    def _lessons(self, batch: Mapping[int, Cause]) -> dict[int, Lesson]:
-        """In the batch's order, without those that could not be fetched."""
-        fetched = {}
-        for fingerprint, folder, raw in self._bodies.fetch(batch):
-            label, strong, source = TEACHINGS[batch[fingerprint]]
-            lesson = Lesson.of(raw, label, strong=strong, source=source, folder=folder.name)
-            fetched[fingerprint] = lesson.as_kept() if batch[fingerprint] is Cause.KEPT else lesson
-        return {
-            fingerprint: fetched[fingerprint] for fingerprint in batch if fingerprint in fetched
-        }
 
     def _note_reversals(
         self, sources: list[str], since: float, *, more: bool
@@ -135,6 +139,12 @@ class Teacher:
             return None
         state.alarm = state.burst
         return None if more else state.burst
+
+
+def _lesson(raw: bytes, cause: Cause, folder: str) -> Lesson:
+    label, strong, source = TEACHINGS[cause]
+    lesson = Lesson.of(raw, label, strong=strong, source=source, folder=folder)
+    return lesson.as_kept() if cause is Cause.KEPT else lesson
 
 
 def _reverses(memory: Memory, outcome: Outcome) -> bool:

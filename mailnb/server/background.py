@@ -1,7 +1,13 @@
-"""Keeps a process running beside the server. Nothing it does can stall or crash delivery."""
+"""Keeps a process running beside the server. Nothing it does can stall or crash delivery.
+
+The sync process sends a pulse each second, and is started again if that stops.
+"""
 
 import asyncio
+import socket
+import struct
 import subprocess
+import time
 from contextlib import suppress
 
 from mailnb.delivery import metrics
@@ -11,16 +17,43 @@ from mailnb.settings import Settings
 
 STOP_SECONDS = 5
 MAX_PAUSE_SECONDS = 60
+SILENT_SECONDS = 30
+# When the last good pass was, on the monotonic clock, which all processes share; or 0.
+PULSE = struct.Struct("d")
+
+
+class _Pulse:
+    def __init__(self) -> None:
+        self._good_at = time.monotonic()
+
+    def age(self) -> float:
+        return time.monotonic() - self._good_at
+
+    async def follow(self, connection: socket.socket) -> None:
+        """Until the process ends or falls silent."""
+        receive = asyncio.get_running_loop().sock_recv
+        try:
+            while True:
+                async with asyncio.timeout(SILENT_SECONDS):
+                    if not (data := await receive(connection, PULSE.size)):
+                        return
+                self._good_at = max(self._good_at, *PULSE.unpack(data))
+        except TimeoutError:
+            complain(f"the sync process has not answered for {SILENT_SECONDS} s")
 
 
 class Background:
     def __init__(self, name: str) -> None:
         self._name = name
         self._task: asyncio.Task[None] | None = None
+        self._pulse = _Pulse() if name == "sync" else None
 
     async def restart(self, db: str, settings: Settings) -> None:
         await self.stop()
-        self._task = asyncio.create_task(_keep_running(self._name, db, settings))
+        pulse = self._pulse if settings.sync.server or settings.sync.accounts else None
+        if self._pulse:
+            metrics.SYNC_AGE.set_function(pulse.age if pulse else float)
+        self._task = asyncio.create_task(_keep_running(self._name, db, settings, pulse))
 
     async def stop(self) -> None:
         if self._task:
@@ -28,13 +61,13 @@ class Background:
             await asyncio.wait([self._task])
 
 
-async def _keep_running(name: str, db: str, settings: Settings) -> None:
+async def _keep_running(name: str, db: str, settings: Settings, pulse: _Pulse | None) -> None:
     loop = asyncio.get_running_loop()
     pause = 1
     while True:
         began = loop.time()
         with suppress(OSError):
-            await _run(f"mailnb.server.{name}_process", db, settings)
+            await _run(f"mailnb.server.{name}_process", db, settings, pulse)
         pause = 1 if loop.time() - began > MAX_PAUSE_SECONDS else pause
         metrics.RESTARTS.labels(name).inc()
         complain(f"the {name} process ended, and starts again in {pause} s")
@@ -42,15 +75,15 @@ async def _keep_running(name: str, db: str, settings: Settings) -> None:
         pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
 
-async def _run(module: str, db: str, settings: Settings) -> None:
+async def _run(module: str, db: str, settings: Settings, pulse: _Pulse | None) -> None:
     """Each side knows that the other has ended when the socket closes."""
-    process, socket = spawn(module)
+    process, connection = spawn(module)
     try:
-        with socket:
-            socket.setblocking(False)
+        with connection:
+            connection.setblocking(False)
             loop = asyncio.get_running_loop()
-            await loop.sock_sendall(socket, frame((db, settings)))
-            await loop.sock_recv(socket, 1)
+            await loop.sock_sendall(connection, frame((db, settings)))
+            await (pulse.follow(connection) if pulse else loop.sock_recv(connection, 1))
     finally:
         with suppress(subprocess.TimeoutExpired):
             await asyncio.to_thread(process.wait, STOP_SECONDS)

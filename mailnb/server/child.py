@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 
 from mailnb.delivery.log import start_logging
 from mailnb.delivery.workers.frames import read_frame
@@ -24,7 +25,8 @@ def begin() -> tuple[str, Settings, threading.Event]:
 
 
 def _end_with_server(stop: threading.Event) -> None:
-    os.read(sys.stdin.fileno(), 1)
+    with suppress(ConnectionResetError):  # it went with a pulse unread
+        os.read(sys.stdin.fileno(), 1)
     stop.set()
     threading.Event().wait(STOP_SECONDS)
     os._exit(0)  # every job is safe to cut off at any point

@@ -3,13 +3,15 @@
 It ends when the server closes its stdin. The server starts it again if it ends sooner.
 """
 
+import os
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from mailnb.delivery.log import complain, fault
 from mailnb.server import child
+from mailnb.server.background import PULSE
 from mailnb.settings import Settings
 
 FIRST_PAUSE_SECONDS = 5
@@ -33,7 +35,12 @@ def _sync(db: str, settings: Settings, stop: threading.Event) -> None:
     from mailnb.server.sync_log import log_pass
 
     with closing(Runner(db, settings)) as runner:
-        runner.run(stop, partial(log_pass, db, runner.borrow))
+        runner.run(stop, partial(log_pass, db, runner.borrow), pulse=_send_pulse)
+
+
+def _send_pulse(good_at: float) -> None:
+    with suppress(OSError):  # the server has gone, and `stop` is about to be set
+        os.write(sys.stdin.fileno(), PULSE.pack(good_at))
 
 
 def _keep_site_model(db: str, settings: Settings, stop: threading.Event) -> None:

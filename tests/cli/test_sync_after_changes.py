@@ -5,6 +5,7 @@ import pytest
 
 from mailnb import SpamFilter
 from testbed.mail import ALICE, BOB, ham, spam
+from testbed.people import FLAGGED, STRONG_HAM, STRONG_SPAM
 from testbed.servers.postgresql import postgresql, postgresql_url  # noqa: F401
 from testbed.shell import Shell
 
@@ -76,3 +77,29 @@ def test_moves_made_since_a_backup_are_learned_after_its_restore(shell, mailbox,
     mailbox.labels_after_sync(shell)
     shell.run("restore", tmp_path / "backup", "--yes")
     assert_moves_are_seen_as_moves(mailbox, shell)
+
+
+@pytest.mark.parametrize("read_as", ["imap", "maildir"])
+def test_so_are_moves_of_mail_that_came_after_the_backup(shell, new_person, tmp_path, read_as):
+    person = new_person()
+    if read_as == "maildir":
+        person.account_settings = {"maildir": person.maildir}
+    person.configure(shell.db)
+    old = person.gets()
+    person.sync()
+    shell.run("backup", tmp_path / "backup")
+    missed, deleted, kept = (person.gets() for _ in range(3))
+    rescued, left, emptied = (person.gets("Junk", headers=FLAGGED) for _ in range(3))
+    person.sync()
+    person.move(old, "INBOX", "Junk")
+    person.move(missed, "INBOX", "Junk")
+    person.move(rescued, "Junk", "INBOX")
+    person.expunge(deleted, "INBOX")
+    person.expunge(emptied, "Junk")
+    expected = [STRONG_SPAM, STRONG_SPAM, STRONG_HAM, None, None]
+    assert person.labels(old, missed, rescued, kept, left) == expected
+    person.spam.close()
+    shell.run("restore", tmp_path / "backup", "--yes")
+    person.configure(shell.db)
+    assert person.label(missed) is None
+    assert person.labels(old, missed, rescued, kept, left) == expected

@@ -238,3 +238,36 @@ def test_new_spam_that_also_has_a_label_is_moved(lone):
     person.sync()
     assert person.labels(mail) == [None]
     assert visible(person, "[Gmail]/Spam") == [mail]
+
+
+@pytest.mark.parametrize("server", ["dovecot", "plain"])
+def test_a_deletion_from_junk_spares_one_message_and_not_the_night(lone, server):
+    person = lone(server)
+    person.sync()
+    night = [person.gets(raw=spam(number)) for number in range(4)]
+    person.expunge(person.gets("Junk"), "Junk")
+    wanted = person.gets(raw=ham(0))
+    person.sync()
+    assert (visible(person, "INBOX"), set(visible(person, "Junk"))) == ([wanted], set(night))
+
+
+@pytest.mark.parametrize("server", ["dovecot", "plain"])
+def test_a_rescue_is_picked_out_of_the_nights_spam_by_its_date(lone, server):
+    person = lone(server)
+    person.sync()
+    rescued, early = person.gets("Junk", raw=spam(0), days_ago=0.001), person.gets(raw=spam(1))
+    person.move(rescued, "Junk", "INBOX")
+    late = person.gets(raw=spam(2))
+    person.sync()
+    assert (visible(person, "INBOX"), set(visible(person, "Junk"))) == ([rescued], {early, late})
+
+
+@pytest.mark.parametrize("days", [-1, 30])
+def test_it_goes_on_filtering_when_the_clock_jumps(lone, days_pass, days):
+    person = lone()
+    person.sync()
+    days_pass(days)
+    person.sync()
+    mail = person.gets(raw=spam(0), days_ago=days)
+    person.sync()
+    assert visible(person, "Junk") == [mail]

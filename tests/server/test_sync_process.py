@@ -1,8 +1,15 @@
+import asyncio
+import signal
+
 from mailnb import SpamFilter
+from mailnb.delivery import metrics
 from mailnb.learning.lesson import Lesson
+from mailnb.server import background
 from mailnb.settings import Settings
+from mailnb.settings.sync import ServerSettings, SyncSettings
 from testbed.mail import ALICE, ham, new_spam, spam
 from testbed.peers import Talk
+from testbed.people import MaildirPerson
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import wait_for
 
@@ -19,6 +26,43 @@ def test_serve_learns_from_folders(tmp_path):
         wait_for(lambda: spam_filter.label(ALICE, new_spam()) == "spam", server.log)
         assert server.stop() == 0
         assert "warning" not in server.log()
+
+
+def test_a_sync_process_that_falls_silent_is_seen_and_started_again(tmp_path, monkeypatch, caplog):
+    def remembered_spawn(module):
+        started.append(spawn(module))
+        return started[-1]
+
+    def age():
+        return metrics.REGISTRY.get_sample_value("mailnb_sync_age_seconds")
+
+    async def good_pass_after(seconds):
+        await asyncio.to_thread(wait_for, lambda: age() > seconds, "an age that grows")
+        await asyncio.to_thread(wait_for, lambda: age() < seconds, "a good pass")
+
+    async def freeze_it():
+        sync = background.Background("sync")
+        await sync.restart(str(tmp_path / "mail.db"), settings)
+        try:
+            await good_pass_after(0.7)
+            monkeypatch.setattr(background, "SILENT_SECONDS", 1.5)
+            await good_pass_after(0.7)
+            started[0][0].send_signal(signal.SIGSTOP)
+            await asyncio.to_thread(wait_for, lambda: "has not answered" in caplog.text, "the log")
+            monkeypatch.setattr(background, "SILENT_SECONDS", 60)
+            await good_pass_after(1.5)
+        finally:
+            await sync.stop()
+
+    started, spawn = [], background.spawn
+    monkeypatch.setattr(background, "spawn", remembered_spawn)
+    monkeypatch.setattr(background, "STOP_SECONDS", 0.1)
+    MaildirPerson(tmp_path / ALICE)
+    server = ServerSettings(maildir=tmp_path / "{user}")
+    settings = Settings(sync=SyncSettings(interval=0.1, server=server))
+    asyncio.run(freeze_it())
+    assert len(started) == 2
+    assert started[0][0].returncode == -signal.SIGKILL
 
 
 def test_serve_builds_the_site_model_with_no_account_configured(tmp_path):

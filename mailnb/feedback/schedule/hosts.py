@@ -3,6 +3,8 @@
 Each account goes to the live host whose name hashes highest with it, among those that lack their
 share, so a host that comes or goes moves few others. The lease keeps the next host off until the
 last has let go. Should two sync one account all the same, the store lets only one of them write.
+
+No two clocks are compared: a host is silent if its row has not changed for a lease's length.
 """
 
 import os
@@ -22,16 +24,21 @@ class Hosts:
         self._leases = Leases(db, self._host)
         self._seconds = lease_seconds
         self._share: tuple[tuple[str, ...], set[AccountKey]] = ((), set())
+        # Each other host's latest renewal, and when it was first seen here.
+        self._heard: dict[str, tuple[float, float]] = {}
 
     def renew(self, accounts: Collection[AccountKey]) -> set[AccountKey]:
         """The accounts that this host holds now. Call it several times in each lease."""
         pool = xxh3_64_hexdigest(repr(sorted(accounts)).encode())
         self._leases.renew(pool, self._seconds)
-        peers = [self._host]
-        for host, its_pool, expires_at in self._leases.hosts():
+        peers, heard, now = [self._host], self._heard, time.monotonic()
+        self._heard = {}
+        for host, its_pool, renewal in self._leases.hosts():
             if host == self._host:
                 continue
-            if expires_at < time.time() or _has_ended_here(host):
+            last = heard.get(host)
+            self._heard[host] = last = last if last and last[0] == renewal else (renewal, now)
+            if now - last[1] > self._seconds or _has_ended_here(host):
                 self._leases.retire(host)
             elif its_pool == pool:
                 peers.append(host)

@@ -3,10 +3,10 @@
 import heapq
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from mailnb.errors import MailnbError
-from mailnb.mailboxes.mailbox import LoginError
+from mailnb.mailboxes.mailbox import BusyError, LoginError
 from mailnb.store.tables.leases import AccountKey
 
 FIRST_RETRY_SECONDS = 2
@@ -21,11 +21,17 @@ def retry_delay(failure: MailnbError, failures: int) -> float:
     doubling: int = 2 ** min(failures - 1, 20)
     if isinstance(failure, LoginError):
         return min(FIRST_LOGIN_RETRY_SECONDS * doubling, LAST_LOGIN_RETRY_SECONDS)
-    return min(FIRST_RETRY_SECONDS * doubling, LAST_RETRY_SECONDS)
+    delay = min(FIRST_RETRY_SECONDS * doubling, LAST_RETRY_SECONDS)
+    asked = failure.retry_after if isinstance(failure, BusyError) else 0
+    return max(delay, min(asked, LAST_LOGIN_RETRY_SECONDS))
 
 
 class Queue:
-    def __init__(self, connections: int) -> None:
+    def __init__(
+        self, connections: int, dropped: Callable[[AccountKey], None] = lambda _: None
+    ) -> None:
+        """`dropped` is told of an account that is no longer kept, once no thread has it."""
+        self._dropped = dropped
         self._changed = threading.Condition()
         self._wanted: set[AccountKey] = set()
         self._booked: set[AccountKey] = set()
@@ -56,6 +62,7 @@ class Queue:
                 else:
                     self._booked.remove(key)
                     self._failures.pop(key, None)
+                    self._dropped(key)
         return None
 
     def give_back(self, key: AccountKey, delay: float, failure: MailnbError | None) -> None:

@@ -163,7 +163,7 @@ def log_in(
         client = Client(address, ca_file, timeout)
     try:
         with explained(address, timeout):
-            if not address.tls and not _is_loopback(address.host):
+            if not address.tls and not is_loopback(address.host):
                 if not client.has_capability("STARTTLS"):
                     raise LoginError(
                         f"{address.host} offers no STARTTLS, so the password was not sent. "
@@ -281,7 +281,7 @@ def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
         ) from error
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -23,7 +23,7 @@ class Leases:
         )
 
     def hosts(self) -> list[tuple[str, str, float]]:
-        """Each host's name, pool and expiry."""
+        """Each host's name, pool and expiry, which is by its own clock."""
         return self._db.rows("SELECT host, pool, expires_at FROM sync_hosts ORDER BY host")
 
     def retire(self, host: str) -> None:

@@ -3,12 +3,12 @@
 import shutil
 import subprocess
 import time
-from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 
 from mailnb.feedback.changes import backlog, reading
-from mailnb.feedback.records import Records
+from mailnb.feedback.teacher import Teacher
 from testbed.mail import ALICE
 from testbed.people import (
     ANSWERED,
@@ -18,8 +18,10 @@ from testbed.people import (
     STRONG_SPAM,
     WEAK_HAM,
     WEAK_SPAM,
+    ImapPerson,
     MaildirPerson,
 )
+from testbed.servers.dovecot import Dovecot
 
 
 def renumber(person, folder):
@@ -178,7 +180,7 @@ def test_what_is_remembered_is_bounded_and_forgetting_is_no_move(person, monkeyp
         person.sync()
         latest = person.gets()
     assert not person.sync().outcomes
-    assert len(Records(person.account, lambda: nullcontext(person.spam)).messages) <= 6
+    assert len(person.records().messages) <= 6
     person.move(old[0], "INBOX", "Junk")
     person.move(latest, "INBOX", "Junk")
     assert person.labels(old[0], latest) == [STRONG_SPAM, STRONG_SPAM]
@@ -259,3 +261,47 @@ def test_gmails_labels_and_all_mail_count_a_message_once(new_person):
         person.copy(mail, "[Gmail]/Spam", folder)
     assert person.labels(mail) == [STRONG_SPAM]
     assert person.spam.models.summaries()[ALICE].spam == 1
+
+
+@pytest.mark.parametrize("folder", ["Learn Spam", "Quarantine", "Lists/Spam", "EXPUNGED"])
+def test_a_folder_in_doubt_teaches_nothing_even_once_it_is_declared(new_person, tmp_path, folder):
+    person = new_person()
+    person.configure(tmp_path / "mail.db")
+    flagged = [person.gets("Junk", SEEN, headers=FLAGGED) for _ in range(10)]
+    person.sync()
+    person.move(flagged[0], "Junk", folder)
+    assert person.labels(flagged[0]) == [None]
+    person.spam.close()
+    person.configure(tmp_path / "mail.db", ordinary=(folder,))
+    assert person.labels(flagged[0]) == [None]
+
+
+def test_emptying_junk_under_lazy_expunge_teaches_nothing():
+    plugin = "mail_plugins = lazy_expunge\nplugin {\n lazy_expunge = EXPUNGED\n}"
+    with Dovecot(["alice"], extra=plugin) as dovecot:
+        person = ImapPerson(dovecot, "alice")
+        seen = person.gets("Junk", headers=FLAGGED)
+        person.sync()
+        unseen = person.gets("Junk", headers=FLAGGED)
+        for mail in (seen, unseen):
+            person.expunge(mail, "Junk")
+        assert len(person.holds("EXPUNGED")) == 2
+        assert person.labels(seen, unseen) == [None, None]
+
+
+def test_what_a_folder_owed_in_its_old_role_is_not_taught(person, tmp_path):
+    """As at the upgrade from a release that took these two for ordinary and for Junk."""
+    person.configure(tmp_path / "mail.db", ordinary=("EXPUNGED",), junk=("Lists/Spam",))
+    emptied, listed = person.gets("Junk", headers=FLAGGED), person.gets()
+    person.create("Lists/Spam")
+    person.create("EXPUNGED")
+    person.sync()
+    person.copy(emptied, "Junk", "EXPUNGED")
+    person.move(listed, "INBOX", "Lists/Spam")
+    with mock.patch.object(Teacher, "teach"):
+        person.sync()
+    person.spam.close()
+    person.configure(tmp_path / "mail.db")
+    assert person.labels(emptied, listed) == [None, None]
+    person.move(listed, "Lists/Spam", "INBOX")
+    assert person.labels(emptied, listed) == [None, None]

@@ -1,5 +1,6 @@
 import socket
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -38,12 +39,29 @@ def test_hosts_share_out_evenly_and_a_new_one_moves_few_others(db):
     assert settled(a, b) == [of_a, of_b]
 
 
-def test_a_silent_hosts_accounts_are_taken_over_when_its_lease_ends(db, days_pass):
+@pytest.mark.parametrize("days", [-1, 1])
+def test_a_clock_that_jumps_moves_no_account(db, days_pass, days):
     a, b = Hosts(db, 30, "a"), Hosts(db, 30, "b")
     of_a, of_b = settled(a, b)
-    days_pass(20 / 86_400)
+    days_pass(days)
+    assert (a.renew(ACCOUNTS), b.renew(ACCOUNTS)) == (of_a, of_b)
+
+
+@pytest.mark.parametrize("days", [-1, 0])
+def test_a_silent_hosts_accounts_are_taken_over_when_its_lease_ends(
+    db, days_pass, monkeypatch, days
+):
+    def seconds_pass(seconds):
+        earlier = time.monotonic
+        monkeypatch.setattr(time, "monotonic", lambda: earlier() + seconds)
+
+    a, b = Hosts(db, 30, "a"), Hosts(db, 30, "b")
+    of_a, of_b = settled(a, b)
+    days_pass(days)
     assert a.renew(ACCOUNTS) == of_a
-    days_pass(20 / 86_400)
+    seconds_pass(20)
+    assert a.renew(ACCOUNTS) == of_a
+    seconds_pass(20)
     assert a.renew(ACCOUNTS) == ACCOUNTS
     assert b.renew(ACCOUNTS) == set()
     assert settled(a, b) == [of_a, of_b]

@@ -5,17 +5,22 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
+from msgspec.structs import replace
 
 from mailnb import SpamFilter
-from mailnb.feedback.schedule import queue
+from mailnb.errors import MailnbError
+from mailnb.feedback.schedule import queue, runner
+from mailnb.feedback.schedule.roster import by_key, kept_open
 from mailnb.feedback.schedule.runner import Runner
 from mailnb.mailboxes.accounts import Account, all_accounts
 from mailnb.mailboxes.imap import mailbox as imap
 from mailnb.mailboxes.imap.client import Client
+from mailnb.mailboxes.maildir import Maildir
 from mailnb.settings import Settings
 from mailnb.settings.sync import AccountSettings, ServerSettings, SyncSettings
 from testbed.mail import ALICE
 from testbed.people import STRONG_HAM, STRONG_SPAM, ImapPerson, MaildirPerson
+from testbed.relay import Relay
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.postgresql import postgresql, postgresql_url  # noqa: F401
@@ -27,8 +32,8 @@ NEVER = 86_400
 @contextmanager
 def running(db, **sync):
     stop, reports = threading.Event(), []
-    with closing(Runner(str(db), Settings(sync=SyncSettings(**sync)))) as runner:
-        thread = threading.Thread(target=runner.run, args=(stop, reports.append))
+    with closing(Runner(str(db), Settings(sync=SyncSettings(**sync)))) as syncing:
+        thread = threading.Thread(target=syncing.run, args=(stop, reports.append))
         thread.start()
         try:
             yield reports
@@ -61,8 +66,8 @@ def test_one_master_login_covers_all_users_on_few_connections(tmp_path, monkeypa
     with Dovecot(logins) as dovecot:
         mails = [ImapPerson(dovecot, login).gets("Junk") for login in logins]
         sync = SyncSettings(server=master(dovecot, ["gone@a.example", *logins]), connections=2)
-        with closing(Runner(str(tmp_path / "mail.db"), Settings(sync=sync))) as runner:
-            reports = list(runner.once(all_accounts(Settings(sync=sync))))
+        with closing(Runner(str(tmp_path / "mail.db"), Settings(sync=sync))) as syncing:
+            reports = list(syncing.once(all_accounts(Settings(sync=sync))))
     [failed] = [report for report in reports if report.errors]
     assert "that gone@a.example exists" in failed.errors[0]
     assert max(most) <= 2
@@ -125,6 +130,54 @@ def test_broken_accounts_back_off_and_hold_up_no_other(new_person, relayed, tmp_
             wait_for(lambda mail=mail: sound.label(mail), "the sound account")
         assert [relay.connections for relay in relays] == [1, 1]
         relays[0].drop_all()
+
+
+def test_a_small_sites_moves_need_no_interval_and_no_new_login(new_person, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "LOOK_SECONDS", 0.05)
+    person = new_person("dovecot")
+    missed = person.gets()
+    with Relay(person.dovecot.imap_port) as relay, SpamFilter(tmp_path / "mail.db") as spam:
+        url = f"imap://{person.dovecot.master_user}@{HOST}:{relay.port}"
+        server = replace(master(person.dovecot, [person.login]), imap=url)
+        with running(tmp_path / "mail.db", interval=NEVER, server=server) as reports:
+            wait_for(lambda: reports, "the first pass")
+            person.move(missed, "INBOX", "Junk")
+            wait_for(lambda: spam.label(person.login, missed) == "spam", "the move")
+            assert relay.connections == 1
+            relay.drop_all()
+            person.move(missed, "Junk", "Receipts")
+            wait_for(lambda: spam.label(person.login, missed) == "ham", "the rescue")
+        assert not any(report.errors for report in reports)
+        assert "IDLE" not in relay.verbs()
+
+
+@pytest.mark.parametrize(
+    ("url", "users", "setting", "kept"),
+    [
+        ("imap://m@127.0.0.1", 200, None, 200),
+        ("imap://m@127.0.0.1", 201, None, 0),
+        ("imap://m@127.0.0.1", 3, 0, 0),
+        ("imaps://m@127.0.0.1", 3, None, 0),
+        ("imap://m@imap.example.org", 3, None, 0),
+        ("imaps://m@imap.example.org", 3, 50, 3),
+    ],
+)
+def test_connections_stay_open_only_within_dovecots_limits(url, users, setting, kept):
+    logins = tuple(f"user{number}" for number in range(users))
+    server = ServerSettings(imap=url, password_env="P", users=logins, keep_open=setting)
+    accounts = by_key(all_accounts(Settings(sync=SyncSettings(server=server))))
+    assert len(kept_open(accounts, server)) == kept
+
+
+def test_a_pass_that_hangs_ends_the_run_and_is_named(tmp_path, monkeypatch):
+    for name, seconds in (("LEAST_HUNG", 0.2), ("PULSE", 0.05), ("STOP", 0)):
+        monkeypatch.setattr(runner, f"{name}_SECONDS", seconds)
+    stop, person = threading.Event(), MaildirPerson(tmp_path / "Maildir")
+    monkeypatch.setattr(Maildir, "folders", lambda _: stop.wait() and [])
+    settings = Settings(sync=SyncSettings(timeout=0.001))
+    with pytest.raises(MailnbError, match=f"The pass over {ALICE} at .* has hung"):
+        Runner(str(tmp_path / "mail.db"), settings).run(stop, lambda _: None, [person.account])
+    stop.set()
 
 
 def test_a_new_mailbox_is_found_while_it_runs(tmp_path):
