@@ -1,71 +1,102 @@
-"""Stores a small database and an export of the current format, with the scores they give.
+"""Stores what one release leaves on people's disks, for tests/store/test_formats.py.
 
-    .venv/bin/python -m testbed.make_format_fixture
+    .venv/bin/python -m testbed.make_format_fixture [--program PATH/TO/bin/mailnb]
 
-Run it once for each new format version, and commit tests/store/formats/VERSION. Never remake the
-folder of a version that has been released: it stands for what that release left on people's disks.
+That is a SQLite database, a backup, an export, a PostgreSQL dump, and the Maildir that was synced.
+Run it once for each new format, and commit tests/store/formats/VERSION. The folder of a released
+format may be made again only with that release's program.
 """
 
 import argparse
 import gzip
 import json
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from mailnb import SpamFilter
-from mailnb.admin.transfer import export_lines
 from mailnb.demo.samples import sample
-from mailnb.learning.lesson import Lesson
-from mailnb.store.tables.schema import FORMAT_VERSION
+from testbed.servers.postgresql import PostgreSQL
+from testbed.shell import folder_of
 
 FORMATS = Path(__file__).parents[1] / "tests/store/formats"
-USERS = ("alice@example.org", "bob@example.org", "carol")
-# The last has only the site model, and the one before falls back on a bare login.
-SCORED_FOR = (*USERS[:2], "carol@example.org", "dave@example.org")
+# The last two are a bare login, and a domain that has two spellings.
+USERS = ("alice@example.org", "bob@example.org", "carol", "dave@bücher.example")
+SETTINGS = '[sync.server]\nmaildir = "mail/{domain}/{local}"\n'
 
 
-def make(folder: Path) -> None:
-    mail = {f"{kind}.eml": sample(kind, 0, USERS[0]) for kind in ("ham", "spam", "new_spam")}
-    mail["learned.eml"] = sample("new_spam", 1, USERS[0])
-    for name, raw in mail.items():
-        (folder / name).write_bytes(raw)
-    with SpamFilter(folder / "mailnb.db") as spam_filter:
-        for place, user in enumerate(USERS, 1):
-            numbers = range(100 * place, 100 * place + 12)
-            lessons = [
-                Lesson.of(sample(label, number, user), label, source="train")
-                for number in numbers
-                for label in ("ham", "spam")
-            ]
-            spam_filter.learn_many(user, lessons)
-            spam_filter.settle(user)
-        spam_filter.update_site_model(force=True)
-        spam_filter.learn(USERS[0], mail["learned.eml"], "spam")
-        scores = {
-            user: {name: spam_filter.score(user, raw).score for name, raw in mail.items()}
-            for user in SCORED_FOR
-        }
-        (folder / "scores.json").write_text(json.dumps(scores, indent=2) + "\n")
-        export = b"".join(export_lines(spam_filter.db, None))
-        (folder / "export.jsonl.gz").write_bytes(gzip.compress(export, mtime=0))
-        spam_filter.db.scrub()
+def make(program: list[str], target: Path, scratch: Path) -> int:
+    """Gives the format's version."""
+
+    def run(*arguments: object, db: object = target / "mailnb.db") -> str:
+        command = [*program, "--config", target / "mailnb.toml", "--db", db, *arguments]
+        return subprocess.check_output(list(map(str, command)), cwd=scratch, text=True)
+
+    (target / "mailnb.toml").write_text(SETTINGS)
+    for place, user in enumerate(USERS, 1):
+        numbers = range(100 * place, 100 * place + (24 if place == 1 else 10))
+        for label in ("ham", "spam"):
+            folder_of(scratch / user / label, (sample(label, number, user) for number in numbers))
+        run("train", "--user", user, "--ham", f"{user}/ham", "--spam", f"{user}/spam")
+    for label in ("ham", "spam"):
+        (target / f"{label}.eml").write_bytes(sample(label, 0, USERS[0]))
+    (target / "learned.eml").write_bytes(learned := sample("new_spam", 1, USERS[0]))
+    (scratch / "learned.eml").write_bytes(learned)
+    run("train", "--user", USERS[0], "--spam", "learned.eml")
+
+    _fill_maildir(target / "mail/example.org/bob")
+    run("sync", "--once")
+    shutil.make_archive(str(target / "mail"), "gztar", target, "mail", owner="root", group="root")
+    shutil.rmtree(target / "mail")
+
+    run("users", "scrub")
+    run("backup", target / "backup.db")
+    run("export", target / "export.jsonl.gz")
+    users = json.loads(run("users", "--json"))["users"]
+    events = json.loads(run("history", "--limit", 0, "--json"))["events"]
+    (target / "said.json.gz").write_bytes(_packed(json.dumps({"users": users, "events": events})))
+    with PostgreSQL() as server:
+        run("import", target / "export.jsonl.gz", db=(url := server.new_database()))
+        dump = [server.programs / "pg_dump", "--inserts", "--no-owner", "--no-privileges", url]
+        (target / "postgresql.sql.gz").write_bytes(
+            _packed(subprocess.check_output(dump, text=True))
+        )
+    return json.loads(run("stats", "--json"))["format"]
+
+
+def _fill_maildir(maildir: Path) -> None:
+    """A read message in the inbox, and one in Junk."""
+    received = time.time() - 10 * 86_400
+    for folder, kind in ((maildir, "ham"), (maildir / ".Junk", "spam")):
+        for part in ("cur", "new", "tmp"):
+            (folder / part).mkdir(parents=True)
+        path = folder / f"cur/{int(received)}.{kind}.mx:2,S"
+        path.write_bytes(sample(kind, 900, USERS[1]))
+        os.utime(path, (received, received))
+
+
+def _packed(text: str) -> bytes:
+    return gzip.compress(text.encode(), mtime=0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--unreleased", action="store_true", help="replace this version's folder")
-    target = FORMATS / str(FORMAT_VERSION)
-    if not parser.parse_args().unreleased and target.exists():
-        sys.exit(f"{target} exists. If this format has not been released, add --unreleased.")
-    with tempfile.TemporaryDirectory() as folder:
-        make(Path(folder))
-        target.mkdir(exist_ok=True)
-        for file in Path(folder).iterdir():
-            shutil.copyfile(file, target / file.name)
+    parser.add_argument("--program", type=Path, help="a release's mailnb. Default: this one")
+    parser.add_argument("--replace", action="store_true", help="replace that format's folder")
+    options = parser.parse_args()
+    program = [options.program.absolute()] if options.program else [sys.executable, "-m", "mailnb"]
+    with tempfile.TemporaryDirectory() as made, tempfile.TemporaryDirectory() as scratch:
+        target = FORMATS / str(make(program, Path(made), Path(scratch)))
+        if target.exists() and not options.replace:
+            sys.exit(f"{target} exists. To replace it, add --replace.")
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(made, target)
+        target.chmod(0o755)
     print(f"Wrote {target}")
 
 
