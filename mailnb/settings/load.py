@@ -1,8 +1,8 @@
 """Finds and reads the settings file."""
 
 import os
-import re
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -27,29 +27,31 @@ def load_settings(path: str | os.PathLike[str]) -> Settings:
 
     def beside_file(kind: type, value: object) -> Path:
         if kind is not Path or not isinstance(value, str):
-            raise TypeError("Expected a path in quotes")
+            raise TypeError("Expected a path")
         return folder / os.path.expanduser(value)  # noqa: PTH111 - Path's raises
 
+    convert = partial(msgspec.convert, type=Settings, dec_hook=beside_file)
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise SettingsError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB: not a settings file.")
-        document = tomllib.loads(data.decode("utf-8-sig"))
-        settings = msgspec.convert(document, Settings, dec_hook=beside_file)
+        document = tomllib.loads(text := data.decode("utf-8-sig"))
+        settings: Settings = convert(document)
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}. Check --config.") from error
     except UnicodeDecodeError as error:
         raise SettingsError(f"{path} is not UTF-8. Save it again as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}.") from error
+        from mailnb.settings.mistakes import syntax_hint
+
+        raise SettingsError(
+            f"{path} is not valid TOML: {error}.{syntax_hint(error, text)}"
+        ) from error
     except msgspec.ValidationError as error:
-        hint = "docs/settings.md lists every setting"
-        if re.search(r"unknown field .* at `\$\.(users|domains)", str(error)):
-            hint += ', and a name with a dot goes in quotes: [domains."example.org"]'
-        elif str(error).endswith(".mode`"):
-            hint = 'Use "flag", "tag" or "off"'
-        raise SettingsError(f"{path}: {error}. {hint}.") from error
+        from mailnb.settings.mistakes import in_plain_words
+
+        raise SettingsError(f"{path}: {in_plain_words(error, document, convert)}") from error
     if settings.db:
         return msgspec.structs.replace(settings, db=located(settings.db, folder))
     return settings

@@ -29,7 +29,7 @@ def test_paths_start_beside_the_file(tmp_path):
         (b'threshold = "6"', "threshold"),
         (b"threshold = 6,5", "line 1"),
         (b"threshold = 0", "threshold"),
-        (b'mode = "Tag"', '.Tag.*"flag", "tag" or "off"'),
+        (b'mode = "Tag"', '"flag" or "off" or "tag", not "Tag"'),
         (b'block = ["not an address"]', "not an address"),
         ("mode = “tag”".encode(), "line 1"),
         ("threshold = 6".encode("utf-16"), "UTF-8"),
@@ -38,6 +38,37 @@ def test_paths_start_beside_the_file(tmp_path):
 def test_a_mistake_is_named(tmp_path, data, named):
     with pytest.raises(SettingsError, match=named):
         load(tmp_path, data)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[sync]\nintervall = 1", "[sync] has no setting `intervall`. Did you mean `interval`?"),
+        ("[serve]\nthreshold = 4", "It belongs at the top of the file, before any table."),
+        ("next_hop = 'x'", "the top level has no setting `next_hop`. It belongs in [serve]."),
+        (
+            '[users.al]\nmode = "tag"\n[users."a@b"]\nthreshold = "6"',
+            '`threshold` in [users."a@b"] must be a number, not "6".',
+        ),
+        ("[domains.example.org]\nmode = 'tag'", 'goes in quotes: [domains."example.org"].'),
+        ("[[sync.accounts]]\nmaildir = 'x'", "[[sync.accounts]] number 1 needs `user`."),
+        ("[[sync.accounts]]\nuser = 'a'", "in [[sync.accounts]] number 1: give either `imap` or"),
+        ("[sync.accounts]\nuser = 'a'", "or be headed [[sync.accounts]], not a table."),
+        ("[sync]\nconnections = 0", "`connections` in [sync] must be at least 1, not 0."),
+        ("[sync.server]\nmaildir = 1", "`maildir` in [sync.server] must be a path in quotes"),
+        ("[sync.server]\npassword_command = 'echo $ecret'", "in square brackets, not text."),
+        ("[serve]\nhostname = 'a b'", "`hostname` in [serve] must be a plain name"),
+        ("mode =\N{NO-BREAK SPACE}'tag'", "(at line 1, column 7). That is a no-break space"),
+        ("mode = tag", "Text goes in straight quotes."),
+        ("shadow = 'yes'", '`shadow` must be true or false, not "yes".'),
+        ("allow = [1]", "entry 1 of `allow` must be text in quotes or a table, not 1."),
+        ("[aliases]\n'a@b' = 1", "`a@b` in [aliases] must be text in quotes"),
+    ],
+)
+def test_a_mistake_is_told_in_the_files_own_terms(tmp_path, text, said):
+    with pytest.raises(SettingsError) as refusal:
+        load(tmp_path, text.encode())
+    assert said in str(refusal.value)
 
 
 def test_a_missing_file_is_named(tmp_path):
