@@ -4,13 +4,14 @@ import shlex
 import signal
 import tempfile
 import textwrap
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import click
 
-from mailnb.demo.site import DemoError, Site
+from mailnb.demo.site import DemoError, Site, free_ports
 from mailnb.demo.story import Story
+from mailnb.settings import load_settings
 
 
 @click.command()
@@ -20,15 +21,17 @@ from mailnb.demo.story import Story
     metavar="FOLDER",
     help="Leave the mail, the database and the log in this new folder.",
 )
-def demo(keep: Path | None) -> None:
-    """Watch a move to Junk teach one user's filter.
+@click.option("--web", is_flag=True, help="Serve the page for a small site, until Ctrl-C.")
+def demo(keep: Path | None, web: bool) -> None:
+    """Watch a move to Junk teach one user's filter, or look round the page.
 
     Runs the real proxy on loopback, with sample mail, in a temporary folder. Your settings,
     database and mail are not touched.
 
     \b
-    Example:
+    Examples:
       mailnb demo
+      mailnb demo --web
     """
     if keep:
         try:
@@ -41,12 +44,36 @@ def demo(keep: Path | None) -> None:
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
     with nullcontext(keep) if keep else tempfile.TemporaryDirectory(prefix="mailnb-") as folder:
-        Story(Site(Path(folder)), _say, _step).tell()
+        if web:
+            _show_page(Path(folder))
+        else:
+            Story(Site(Path(folder)), _say, _step).tell()
     if keep:
         database = shlex.quote(str(keep / "demo.db"))
         click.echo(f"\nIt is all in {keep}. Try: mailnb --db {database} history")
     else:
         click.echo("\nTo see what it would do with your own mail: mailnb trial --help")
+
+
+def _show_page(folder: Path) -> None:
+    from mailnb.demo.month import ALICE, Month, settings_text
+    from mailnb.spamfilter import SpamFilter
+    from mailnb.web.links import ADMIN, new_link
+
+    click.echo("Filtering a month of sample mail for six people...")
+    site = Site(folder, settings_text(*free_ports()))
+    settings = load_settings(folder / "mailnb.toml")
+    with SpamFilter(folder / "demo.db", settings) as spam_filter:
+        Month(spam_filter, folder / "mail").live()
+        links = [new_link(spam_filter.db, settings, owner) for owner in (ALICE, ADMIN)]
+    with site.serving("serve", until="listening web") as server, suppress(KeyboardInterrupt):
+        for title, link in zip(("Alice's page", "The administrator's page"), links, strict=True):
+            _step(title)
+            _say(link)
+        click.echo(f"\nHer mailbox, where her digest arrives: {site.maildir(ALICE)}")
+        click.echo("Press Ctrl-C to stop.")
+        server.wait()
+        raise DemoError(f"`mailnb serve` ended:\n{(folder / 'serve.log').read_text()}")
 
 
 def _say(text: str) -> None:

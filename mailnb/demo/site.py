@@ -2,6 +2,7 @@
 
 import re
 import smtplib
+import socket
 import subprocess
 import sys
 import time
@@ -16,6 +17,8 @@ from mailnb.mail.headers import first, header_text, read_fields
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 120
 
+_PATIENT = f"[serve]\nscore_timeout = {PATIENCE_SECONDS}\n"
+
 
 class DemoError(MailnbError):
     """The demo did not go as it should."""
@@ -28,11 +31,16 @@ class Delivery(NamedTuple):
     status: str
 
 
+def free_ports() -> tuple[int, int]:
+    with socket.create_server((HOST, 0)) as one, socket.create_server((HOST, 0)) as other:
+        return one.getsockname()[1], other.getsockname()[1]
+
+
 class Site:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, settings: str = _PATIENT) -> None:
         self.folder = folder
         # Named on every command, so that the person's own settings and database stay out of it.
-        (folder / "mailnb.toml").write_text(f"[serve]\nscore_timeout = {PATIENCE_SECONDS}\n")
+        (folder / "mailnb.toml").write_text(settings)
         self._mailnb = [sys.executable, "-m", "mailnb", "--config", "mailnb.toml"]
         self._mailnb += ["--db", "demo.db"]
         self._port = 0
@@ -46,7 +54,8 @@ class Site:
         return done.stdout.rstrip()
 
     @contextmanager
-    def serving(self, *arguments: str) -> Iterator[None]:
+    def serving(self, *arguments: str, until: str = "ready") -> Iterator[subprocess.Popen[bytes]]:
+        """`until` is what the log says once it is up."""
         log = self.folder / "serve.log"
         with log.open("wb") as output:
             server = subprocess.Popen(
@@ -54,12 +63,14 @@ class Site:
             )
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
-            while not (ready := re.search(r"(?s)smtp=\S+:(\d+).*ready", text := log.read_text())):
+            while not (
+                ready := re.search(rf"(?s)smtp=\S+:(\d+).*{until}", text := log.read_text())
+            ):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise DemoError(f"`mailnb serve` did not start:\n{text}")
                 time.sleep(0.05)
             self._port = int(ready[1])
-            yield
+            yield server
         finally:
             server.terminate()
             server.wait()

@@ -1,0 +1,113 @@
+"""The administrator's pages. Each shows or does what a command does, and none shows a body."""
+
+import time
+from dataclasses import replace
+
+from flask import Blueprint, g, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import BadRequest
+
+from mailnb.admin.history import Selection
+from mailnb.admin.mail_log import Search
+from mailnb.admin.report import report
+from mailnb.admin.undo import Undo
+from mailnb.admin.unserved import unserved
+from mailnb.admin.waves import current_waves
+from mailnb.doctor.checkup import Checkup
+from mailnb.doctor.findings import worst
+from mailnb.users import AddressError
+from mailnb.web import charts, listing, visit
+
+pages = Blueprint("admin", __name__, url_prefix="/admin")
+
+MOST_UNSERVED = 20
+LOGINS = 5
+
+
+@pages.before_request
+def admit() -> None:
+    visit.admit("admin")
+
+
+@pages.get("/")
+def home() -> str:
+    spam_filter, user = visit.spam_filter(), _user()
+    counted = report(spam_filter.db, spam_filter.settings, user, listing.since())
+    return render_template(
+        "admin/report.html",
+        user=user,
+        report=counted,
+        mail_chart=charts.mail_chart(counted.days),
+        mistakes_chart=charts.mistakes_chart(counted.days),
+        unserved=unserved(spam_filter.db, spam_filter.settings, counted, user),
+        most_unserved=MOST_UNSERVED,
+        page=listing.part_of(list(counted.users.items())),
+    )
+
+
+@pages.get("/log")
+def log() -> str:
+    search = Search(_user(), _given("sender"), _given("subject"))
+    return render_template("admin/log.html", page=listing.mail(search))
+
+
+@pages.get("/waves")
+def waves() -> str:
+    page = listing.part_of(current_waves(visit.spam_filter()))
+    return render_template("admin/waves.html", page=page)
+
+
+@pages.get("/learned")
+def learned() -> str:
+    selection, seen_at = _selection(), time.time_ns()
+    return render_template(
+        "admin/learned.html",
+        page=listing.events(selection),
+        undoing=None if selection == Selection() else Undo(visit.spam_filter(), selection),
+        seen_at=seen_at,
+    )
+
+
+@pages.post("/learned")
+def undo() -> ResponseReturnValue:
+    """One event, or all that a search had found when it was shown."""
+    selection, seen_at = _selection(), visit.number_field("seen_at") / 1e9
+    if selection.user and (position := visit.number_field("position")):
+        selection = Selection(selection.user, position=position)
+    elif selection == Selection():
+        raise BadRequest("Say what to undo: give a user, a sender, a folder or a time.")
+    else:
+        selection = replace(selection, until=seen_at)
+    with visit.shared().slow_jobs.admit(g.owner):
+        undoing = Undo(visit.spam_filter(), selection)
+        undoing.run()
+    did = "undone" if undoing.changes else "nothing_undone"
+    return redirect(url_for(".learned", did=did), 303)
+
+
+@pages.get("/health")
+def health() -> str:
+    site, logins = visit.shared().site, LOGINS if visit.text_field("logins") else 0
+    checkup = Checkup(
+        site.db, site.settings, user=None, logins=logins, thorough=False, send_test=False, via=None
+    )
+    with visit.shared().slow_jobs.admit(g.owner):
+        findings = sorted(checkup.run(), key=lambda finding: -finding.status)
+    return render_template(
+        "admin/health.html", findings=findings, status=worst(findings), logins=logins
+    )
+
+
+def _given(name: str) -> str | None:
+    return visit.text_field(name) or None
+
+
+def _user() -> str | None:
+    try:
+        return visit.spam_filter().users.resolve(user) if (user := _given("user")) else None
+    except AddressError as error:
+        raise BadRequest(str(error)) from None
+
+
+def _selection() -> Selection:
+    return Selection(_user(), listing.since(), sender=_given("sender"), folder=_given("folder"))

@@ -1,0 +1,47 @@
+"""The pages that need no session: following a link, asking for one, and signing out."""
+
+from flask import Blueprint, g, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import TooManyRequests
+
+from mailnb.web import links, visit
+
+pages = Blueprint("entrance", __name__)
+
+ROLES: tuple[visit.Role, ...] = ("user", "admin")
+
+
+@pages.get("/enter")
+def enter() -> ResponseReturnValue:
+    """Trades the link for a cookie, and leaves its address at once."""
+    granted = links.check(visit.spam_filter().db, request.args.get("key", ""), "link")
+    if not granted:
+        return signed_out(bad_link=True)
+    return redirect(url_for(f"{visit.begin_session(granted)}.home"), 303)
+
+
+@pages.post("/leave")
+def leave() -> ResponseReturnValue:
+    role = visit.one_of("role", ROLES)
+    visit.check_form(role)
+    visit.end_session(role)
+    return redirect(url_for(f"{role}.home"), 303)
+
+
+@pages.post("/link")
+def ask() -> ResponseReturnValue:
+    visit.check_form("guest")
+    if not visit.shared().link_forms.allows():
+        raise TooManyRequests("Many links are being asked for. Wait a minute.", retry_after=60)
+    visit.shared().fresh_links.ask(visit.text_field("address"))
+    return redirect(url_for(".asked"), 303)
+
+
+@pages.get("/link")
+def asked() -> ResponseReturnValue:
+    return render_template("asked.html")
+
+
+def signed_out(*, bad_link: bool = False) -> ResponseReturnValue:
+    token, admin = visit.form_token("guest"), g.get("wanted_role") == "admin"
+    return render_template("signed_out.html", token=token, bad_link=bad_link, admin=admin), 403

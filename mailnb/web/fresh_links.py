@@ -1,0 +1,67 @@
+"""Mails a link to whoever asks for their own.
+
+The form only queues the address, so neither its answer nor its timing tells who has a mailbox.
+"""
+
+import queue
+import threading
+import time
+from contextlib import suppress
+
+from mailnb.delivery.log import complain, fault
+from mailnb.mail.identity import identity
+from mailnb.store.tables import web
+from mailnb.users import AddressError
+from mailnb.web import links, notices
+from mailnb.web.limits import LINK_FORMS_A_MINUTE
+from mailnb.web.site import Site
+
+HOURS = 24
+# For one mailbox, on all hosts together: at most this many in so many seconds.
+LIMITS = {3600: 3, 86_400: 6}
+TICK_SECONDS = 1
+
+
+class FreshLinks:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._asked: queue.Queue[str] = queue.Queue(2 * LINK_FORMS_A_MINUTE)
+
+    def ask(self, address: str) -> None:
+        with suppress(queue.Full):
+            self._asked.put_nowait(address)
+
+    def run(self, stop: threading.Event) -> None:
+        """By the clock: woken by the form, this would slow the form's own answer."""
+        while not stop.wait(TICK_SECONDS):
+            self.send_waiting()
+
+    def send_waiting(self) -> None:
+        while not self._asked.empty():
+            try:
+                with suppress(AddressError):
+                    self._send(self._asked.get())
+            except Exception as error:
+                complain(f"a link to the page was not sent: {fault(error)}")
+
+    def _send(self, address: str) -> None:
+        settings, now = self._site.settings, time.time()
+        with self._site.open() as spam:
+            user = spam.users.resolve(address)
+            account = next(iter(self._site.accounts_of(user)), None)
+            if account:
+                user = account.user
+            # The next hop may relay anywhere, so it is given only those who are surely users.
+            elif not spam.users.is_local(user) or spam.model_for(user) != user:
+                return
+            link = links.new_link(spam.db, settings, user, HOURS)
+            raw = notices.compose(
+                settings, user, "link", "Your link to the spam filter", link=link, hours=HOURS
+            )
+            with spam.db.transaction(user):
+                for seconds, most in LIMITS.items():
+                    if len(web.notice_times(spam.db, user, "link", now - seconds)) >= most:
+                        return
+                web.add_notice(spam.db, user, "link", identity(raw), now)
+            notices.deliver(settings, user, account, raw)
+            web.mark_arrived(spam.db, user, identity(raw))

@@ -1,0 +1,143 @@
+"""One request: who is asking, what they sent, and whether they may.
+
+A user and the administrator have a cookie each, so one browser can be both.
+"""
+
+import hashlib
+import hmac
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar, cast
+
+from flask import after_this_request, current_app, g, request
+from werkzeug import Response
+from werkzeug.exceptions import BadRequest, Forbidden, TooManyRequests
+
+from mailnb.spamfilter import SpamFilter
+from mailnb.web import limits, links
+from mailnb.web.fresh_links import FreshLinks
+from mailnb.web.site import Site
+
+# A guest's cookie is only there to tie the form for a link to one browser.
+Role = Literal["user", "admin", "guest"]
+Choice = TypeVar("Choice", bound=str)
+
+SESSION_HOURS = 12
+
+
+class SignedOutError(Forbidden):
+    """No session, or one that has ended."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    site: Site
+    fresh_links: FreshLinks
+    requests: limits.Rate = field(default_factory=lambda: limits.Rate(limits.REQUESTS_A_MINUTE))
+    link_forms: limits.Rate = field(default_factory=lambda: limits.Rate(limits.LINK_FORMS_A_MINUTE))
+    slow_jobs: limits.SlowJobs = field(default_factory=limits.SlowJobs)
+
+
+def shared() -> Shared:
+    return cast(Shared, current_app.extensions["mailnb"])
+
+
+def spam_filter() -> SpamFilter:
+    """Open until the request ends."""
+    if "spam_filter" not in g:
+        g.spam_filter = shared().site.open()
+    return cast(SpamFilter, g.spam_filter)
+
+
+def finish(_: BaseException | None) -> None:
+    if opened := g.pop("spam_filter", None):
+        opened.close()
+
+
+def begin_session(granted: links.Pass) -> Role:
+    role: Role = "admin" if granted.owner == links.ADMIN else "user"
+    expires = min(granted.expires, int(time.time()) + 3600 * SESSION_HOURS)
+    _set_cookie(role, links.session_for(spam_filter().db, granted._replace(expires=expires)))
+    return role
+
+
+def end_session(role: Role) -> None:
+    _set_cookie(role, None)
+
+
+def admit(role: Role) -> None:
+    """Sets `g.owner`, and lets no change through without the session's token."""
+    cookie = _cookie(role)
+    granted = links.check(spam_filter().db, cookie, "session") if cookie else None
+    if not granted or (granted.owner == links.ADMIN) != (role == "admin"):
+        g.wanted_role = role
+        raise SignedOutError
+    g.role, g.owner = role, granted.owner
+    if not shared().requests.allows(granted.owner):
+        raise TooManyRequests("That was a lot of requests. Wait a minute.", retry_after=60)
+    if request.method == "POST":
+        check_form(role)
+
+
+def form_token(role: Role) -> str:
+    """Only a page of this session can know it, since scripts cannot read the cookie."""
+    if not (cookie := _cookie(role)):
+        _set_cookie(role, cookie := secrets.token_hex(16))
+    return _token_of(cookie)
+
+
+def check_form(role: Role) -> None:
+    cookie, token = _cookie(role), request.form.get("token", "")
+    if not cookie or not hmac.compare_digest(token.encode(), _token_of(cookie).encode()):
+        raise Forbidden("That form is out of date, so nothing was changed. Load its page again.")
+
+
+def text_field(name: str) -> str:
+    """From the form or the query; "" if it is in neither."""
+    text = " ".join(request.values.get(name, "").split())
+    if len(text) > limits.MAX_FIELD_CHARS or not text.isprintable():
+        raise BadRequest(f"A field takes one line of up to {limits.MAX_FIELD_CHARS} characters.")
+    return text
+
+
+def one_of(name: str, allowed: Sequence[Choice]) -> Choice:
+    for choice in allowed:
+        if choice == text_field(name):
+            return choice
+    raise BadRequest(f"“{name}” is one of: {', '.join(allowed)}.")
+
+
+def number_field(name: str, most: int = (1 << 63) - 1) -> int:
+    """0 if it is missing."""
+    text = text_field(name) or "0"
+    if not (text.isascii() and text.isdigit() and int(text) <= most):
+        raise BadRequest(f"“{name}” must be a whole number up to {most:,}.")
+    return int(text)
+
+
+def _token_of(cookie: str) -> str:
+    return hashlib.sha256(f"form {cookie}".encode()).hexdigest()
+
+
+def _cookie(role: Role) -> str:
+    return request.cookies.get(f"mailnb_{role}", "")
+
+
+def _set_cookie(role: Role, value: str | None) -> None:
+    web = shared().site.settings.web
+
+    @after_this_request
+    def send(response: Response) -> Response:
+        # Strict would withhold it from the redirect that follows a click in webmail.
+        response.set_cookie(
+            f"mailnb_{role}",
+            value or "",
+            max_age=None if value else 0,
+            path=web.prefix or "/",
+            secure=web.secure,
+            httponly=True,
+            samesite="Lax",
+        )
+        return response

@@ -1,0 +1,110 @@
+"""The page inside the test's own process, for a person whose mailbox mailnb can reach."""
+
+import re
+import time
+from contextlib import closing
+from email import message_from_bytes, policy
+
+import lxml.html
+
+from mailnb.delivery.decision import Heading, decide, keep
+from mailnb.delivery.stamp import Stamper
+from mailnb.mail.identity import identity
+from mailnb.settings import Settings
+from mailnb.settings.sync import AccountSettings, SyncSettings
+from mailnb.settings.web import WebSettings
+from mailnb.web import links
+from mailnb.web.app import create_app
+from mailnb.web.fresh_links import FreshLinks
+from mailnb.web.site import Site
+from testbed.mail import ALICE, train
+
+URL = "http://localhost"
+
+
+def text_of(response):
+    return " ".join(lxml.html.fromstring(response.text).find(".//main").text_content().split())
+
+
+def address_of(raw):
+    return f"/mail/{identity(raw).hex()}"
+
+
+def link_in(message):
+    return re.search(r"\S+/enter\?key=\S+", message.get_body("plain").get_content())[0]
+
+
+class Page:
+    """`person` is Alice, who has been trained. `web` and `site` are settings."""
+
+    def __init__(self, person, db, web=None, **site):
+        self.person, self.db = person, str(db)
+        person.create("Junk")
+        person.configure(db, site=site)
+        self.spam = person.spam
+        train(self.spam)
+        self.configure(web, **site)
+
+    def configure(self, web=None, **site):
+        own = AccountSettings(user=ALICE, **self.person.account_settings)
+        site = {"sync": SyncSettings(accounts=(own,))} | site
+        self.settings = Settings(web=WebSettings(**{"url": URL} | (web or {})), **site)
+        self.site = Site(self.db, self.settings)
+        self.fresh_links = FreshLinks(self.site)
+        self.app = create_app(self.site, self.fresh_links)
+
+    def link(self, owner=ALICE, hours=None):
+        return links.new_link(self.spam.db, self.settings, owner, hours)
+
+    def guest(self):
+        return Visitor(self.app.test_client())
+
+    def signed_in(self, owner=ALICE):
+        visitor = self.guest()
+        assert visitor.get(self.link(owner)).status_code == 200
+        return visitor
+
+    def delivers(self, raw, user=ALICE):
+        """Scored, recorded and, for Alice, filed as Sieve would. Gives the stored copy."""
+        stamper, verdict = Stamper(self.settings), self.spam.score(user, raw)
+        recipient = stamper.recipient(user)
+        made = decide(Heading.of(raw), recipient, verdict, flagged=verdict.is_spam, via="lmtp")
+        keep(self.spam.db, self.settings, [made])
+        stored = stamper.stamp(raw, recipient, verdict)
+        if user == ALICE:
+            self.person.append(stored, "Junk" if verdict.is_spam else "INBOX", (), time.time())
+        return stored
+
+    def holds(self, name):
+        with closing(self.person.account.open(self.settings.sync)) as mailbox:
+            [folder] = [each for each in mailbox.folders() if each.name == name]
+            keys = [each.key for each in mailbox.latest(folder, 100)]
+            return [raw for _, raw in mailbox.fetch(folder, keys)]
+
+    def notices(self):
+        """What mailnb itself has put in the inbox."""
+        inbox = (message_from_bytes(raw, policy=policy.default) for raw in self.holds("INBOX"))
+        return [each for each in inbox if each["From"].startswith("Spam filter")]
+
+
+class Visitor:
+    def __init__(self, client):
+        self.client = client
+
+    def get(self, address, **query):
+        return self.client.get(address, query_string=query or None, follow_redirects=True)
+
+    def token(self, address="/settings"):
+        return re.search(r'name="token" value="(\w+)"', self.get(address).text)[1]
+
+    def post(self, address, /, **fields):
+        token = self.token("/admin/log" if address.startswith("/admin") else "/settings")
+        return self.client.post(address, data={"token": token} | fields, follow_redirects=True)
+
+    def presses(self, address, button):
+        """Submits the first form there whose button's text starts so, as a browser would."""
+        page = lxml.html.fromstring(self.get(address).text)
+        pressed = next(b for b in page.iter("button") if b.text_content().startswith(button))
+        form = next(pressed.iterancestors("form"))
+        fields = dict(form.form_values()) | {pressed.get("name", ""): pressed.get("value", "")}
+        return self.client.post(form.action or address, data=fields, follow_redirects=True)

@@ -1,0 +1,71 @@
+import json
+
+import lxml.html
+import pytest
+from click.testing import CliRunner
+
+from mailnb.cli import cli
+from mailnb.web.links import ADMIN
+from testbed.mail import ALICE, BOB, ham, message, spam
+from testbed.page import text_of
+
+
+@pytest.fixture
+def admin(page):
+    return page.signed_in(ADMIN)
+
+
+def test_the_report_is_the_commands(page, admin):
+    for raw in (ham(1), ham(2), spam(1), spam(2), spam(3)):
+        page.delivers(raw)
+    page.delivers(ham(), BOB)
+    page.spam.learn(ALICE, spam(1), "ham")
+    told = json.loads(CliRunner().invoke(cli, ["--db", page.db, "report", "--json"]).output)
+    answer = admin.get("/admin/")
+    document = lxml.html.fromstring(answer.text)
+    columns = ("received", "flagged", "unsure", "missed", "rescued")
+    for user in told["users"]:
+        cells = document.xpath("//tr[th/a = $user]/td/text()", user=user["user"])
+        assert cells == [str(user[name]) for name in columns]
+    assert document.xpath("//dd/strong/text()") == [str(told["total"][name]) for name in columns]
+    assert "3 called spam, 3 let through" in answer.text and "0 missed, 1 rescued" in answer.text
+    assert f"{BOB} No labels" in text_of(answer)
+    assert BOB not in admin.get("/admin/", user=ALICE).text
+
+
+def test_the_log_is_searched_and_shows_no_body(page, admin):
+    page.delivers(message("Secret.", From="zoe@harbour.example", Subject="Ferry"))
+    page.delivers(message("Secret.", From="zoe@harbour.example", Subject="Tides"), BOB)
+    for query, found in (
+        ({"sender": "harbour.example"}, ["Tides", "Ferry"]),
+        ({"user": BOB}, ["Tides"]),
+        ({"subject": "ferry", "days": 1}, ["Ferry"]),
+        ({"verdict": "skipped"}, []),
+    ):
+        answer = admin.get("/admin/log", **query)
+        assert lxml.html.fromstring(answer.text).xpath("//*[@class='subject']/bdi/text()") == found
+        assert "Secret" not in answer.text
+
+
+def test_undo_takes_back_only_what_was_shown(page, admin):
+    first, second, later = (message(str(n), From="zoe@harbour.example") for n in range(3))
+    page.spam.learn(ALICE, first, "spam")
+    page.spam.learn(BOB, second, "spam")
+    shown = lxml.html.fromstring(admin.get("/admin/learned", sender="harbour.example").text)
+    [form] = shown.xpath("//form[button = 'Undo them all']")
+    assert "2 labels, of 2 users" in form.text_content()
+    page.spam.learn(ALICE, later, "spam")
+    admin.post(form.action, **dict(form.form_values()))
+    assert [page.spam.label(ALICE, first), page.spam.label(BOB, second)] == [None, None]
+    assert page.spam.label(ALICE, later) == "spam"
+
+    admin.presses("/admin/learned", "Undo:")
+    assert page.spam.label(ALICE, later) is None
+    assert admin.post("/admin/learned", seen_at=1 << 62).status_code == 400
+
+
+def test_health_has_doctors_findings(page, admin):
+    assert "undamaged" in text_of(admin.get("/admin/health"))
+    page.person.account_settings["maildir"] = page.person.maildir / "missing"
+    page.configure()
+    assert "Something is broken" in text_of(page.signed_in(ADMIN).get("/admin/health", logins=1))

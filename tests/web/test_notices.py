@@ -1,0 +1,175 @@
+"""The digest, and the link that the form sends."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import lxml.html
+import pytest
+
+from mailnb.admin import choices
+from mailnb.mailboxes.mailbox import MailboxError
+from mailnb.settings.serve import ServeSettings
+from mailnb.settings.sync import SyncSettings
+from mailnb.web import digest, limits, notices
+from mailnb.web.digest import DAY, Digests
+from testbed.mail import ALICE, BOB, ham, message, spam
+from testbed.page import link_in, text_of
+from testbed.people import SEEN
+
+
+def send_digests(page, days_on=0):
+    """As a host that has just started."""
+    Digests(page.site).send_due(time.time() + 2 + days_on * DAY)
+    return page.notices()
+
+
+def text(notice):
+    return notice.get_body("plain").get_content()
+
+
+@pytest.fixture
+def daily(page):
+    page.configure({"digest": "daily"})
+    return page
+
+
+def test_it_lists_only_what_went_to_junk_and_is_unread(any_page):
+    page, gets = any_page, any_page.person.gets
+    page.configure({"digest": "daily"})
+    gets("Junk", SEEN, raw=message(Subject="Read"))
+    gets("INBOX", raw=message(Subject="Delivered"))
+    page.spam.learn(ALICE, gets("Junk", raw=message(Subject="Junked by hand")), "spam")
+    assert send_digests(page) == []
+
+    gets("Junk", raw=spam().replace(b"Subject: ", b"Subject: Clear "))
+    gets("Junk", raw=ham().replace(b"Subject: ", b"Subject: Doubtful "))
+    [sent] = send_digests(page)
+    assert sent["Subject"] == "2 unread messages in Junk"
+    for form in ("plain", "html"):
+        body = sent.get_body(form).get_content()
+        assert body.index("Doubtful") < body.index("Clear") < body.index(link_in(sent))
+    assert ALICE in page.guest().get(link_in(sent)).text
+
+
+def test_each_message_is_told_of_once(daily):
+    daily.person.gets("Junk", raw=message(Subject="First"))
+    for days_on in (0, 0, 0.5, 1.5, 3):
+        assert len(send_digests(daily, days_on)) == 1
+
+
+@pytest.mark.parametrize(
+    ("site", "chosen", "sent"),
+    [("off", None, 0), ("daily", "off", 0), ("off", "daily", 14), ("daily", "weekly", 2)],
+)
+def test_how_often_it_comes(page, monkeypatch, site, chosen, sent):
+    monkeypatch.setattr(digest, "_unread", lambda *_: [digest.Junked(9, 0, "a@example.net", "Hi")])
+    page.configure({"digest": site})
+    choices.set_digest(page.spam, ALICE, chosen)
+    host, monday = Digests(page.site), time.mktime((2030, 1, 7, 7, 30, 0, 0, 0, -1))
+    for hours in range(0, 14 * 24 - 1, 6):
+        host.send_due(monday + hours * 3600)
+    assert len(page.notices()) == sent
+
+
+def test_two_hosts_send_one(daily, monkeypatch):
+    daily.person.gets("Junk")
+    both_ready, compose = Barrier(2, timeout=60), notices.compose
+
+    def compose_together(*arguments, **values):
+        both_ready.wait()
+        return compose(*arguments, **values)
+
+    monkeypatch.setattr(notices, "compose", compose_together)
+    with ThreadPoolExecutor(2) as hosts:
+        list(hosts.map(send_digests, [daily, daily]))
+    assert not both_ready.broken
+    assert len(daily.notices()) == 1
+
+
+def test_after_a_failure_the_next_one_takes_its_messages_in(daily, monkeypatch):
+    def refuse(*_):
+        raise MailboxError("Over quota.")
+
+    daily.person.gets("Junk", raw=message(Subject="Ferry"))
+    with monkeypatch.context() as patch:
+        patch.setattr(notices, "deliver", refuse)
+        assert send_digests(daily) == []
+    assert send_digests(daily) == []
+    [sent] = send_digests(daily, 1.1)
+    assert "Ferry" in text(sent)
+
+
+def test_a_senders_text_stays_text(daily):
+    subject = "=?utf-8?q?<a_href=3D'x'>Pay</a>=0D=0ABcc:_x=E2=80=AE_https://www.bad.example?="
+    daily.person.gets("Junk", raw=message(Subject=subject, From="<img src=x> <b@example.net>"))
+    [sent] = send_digests(daily)
+    page = lxml.html.fromstring(sent.get_body("html").get_content())
+    assert [link for _, _, link, _ in page.iterlinks()] == [link_in(sent)]
+    for shown in (text(sent), page.text_content()):
+        assert "<a href='x'>Pay</a>" in shown and "\u202e" not in shown
+        assert "Bcc: x https[:]//www[.]bad.example" in shown
+
+
+def test_it_is_neither_scored_nor_learned_and_cannot_be_forged(any_page):
+    page, person = any_page, any_page.person
+    page.configure({"digest": "daily"})
+    page.delivers(spam())
+    send_digests(page)
+    [raw] = page.holds("INBOX")
+    assert page.spam.score(ALICE, raw).rule == "own mail"
+    person.sync()
+    person.moves(raw, "INBOX", "Junk")
+    assert person.labels(raw) == [None]
+
+    forged = raw.replace(b"still unread", b"cheap pills")
+    for user, copy in ((ALICE, forged), (BOB, raw)):
+        assert page.spam.score(user, copy).rule is None
+        page.spam.learn(user, copy, "spam")
+        assert page.spam.label(user, copy) == "spam"
+
+
+def test_the_form_answers_alike_before_it_looks_and_mails_only_the_owner(any_page, monkeypatch):
+    guest = any_page.guest()
+    token = guest.token("/")
+    with monkeypatch.context() as patch:
+        for looking in ("open", "accounts"):
+            patch.setattr(any_page.site, looking, None)
+        answers = [
+            guest.client.post("/link", data={"token": token, "address": to}, follow_redirects=True)
+            for to in ("Alice+x@Example.org", BOB, "<>", "")
+        ]
+    assert len({(each.status_code, each.text) for each in answers}) == 1
+    assert "on its way" in text_of(answers[0])
+    any_page.fresh_links.send_waiting()
+    [sent] = any_page.notices()
+    assert ALICE in guest.get(link_in(sent)).text
+    assert any_page.spam.db.rows("SELECT owner FROM web_secrets") == [(ALICE,)]
+
+
+def test_a_mailbox_gets_three_links_an_hour_and_six_a_day(page, days_pass):
+    for total in (3, 6, 6):
+        page.configure()  # another host
+        for number in range(5):
+            page.fresh_links.ask(f"alice+{number}@example.org")
+        page.fresh_links.send_waiting()
+        assert len(page.notices()) == total
+        days_pass(0.1)
+
+
+def test_the_form_as_a_whole_is_limited(page, monkeypatch):
+    monkeypatch.setattr(limits, "LINK_FORMS_A_MINUTE", 2)
+    page.configure()
+    statuses = [page.guest().post("/link", address=f"{n}@example.net").status_code for n in "abc"]
+    assert statuses == [200, 200, 429]
+
+
+def test_with_no_mailbox_the_link_goes_by_the_next_hop_to_known_users_only(page, tmp_path):
+    page.spam.learn("carol", ham(), "ham")
+    page.configure(sync=SyncSettings(), serve=ServeSettings(next_hop=f"maildir:{tmp_path}/hop"))
+    for address in (ALICE, "stranger@example.net", "carol@elsewhere.example"):
+        page.fresh_links.ask(address)
+    page.fresh_links.send_waiting()
+    assert [each.name for each in (tmp_path / "hop").iterdir()] == [ALICE]
+    [sent] = (tmp_path / "hop" / ALICE / "new").iterdir()
+    assert b"/enter?key" in sent.read_bytes()

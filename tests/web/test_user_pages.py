@@ -1,0 +1,168 @@
+import lxml.html
+import pytest
+
+from mailnb.admin import choices
+from mailnb.admin.history import Selection, latest
+from mailnb.mailboxes.mailbox import FolderError
+from mailnb.mailboxes.maildir import Maildir
+from mailnb.settings.sync import SyncSettings
+from mailnb.verdict import Explanation, Reason, Verdict
+from mailnb.web import listing
+from mailnb.web.marking import marked
+from testbed.mail import ALICE, ham, message, new_spam, spam
+from testbed.page import Page, address_of, text_of
+from testbed.people import STRONG_HAM, STRONG_SPAM
+from testbed.servers.process import free_port
+
+
+def listed(answer):
+    return lxml.html.fromstring(answer.text).xpath("//a[@class='subject']/@href")
+
+
+def sources(page):
+    return [e.source for e in latest(page.spam, Selection(ALICE), None) if e.source != "train"]
+
+
+def test_junk_is_listed_with_the_doubtful_first(page, monkeypatch):
+    monkeypatch.setattr(listing, "ROWS", 4)
+    junk = [spam(number) for number in range(6)]
+    for raw in (*junk, ham()):
+        page.delivers(raw)
+    scores = {address_of(raw): page.spam.score(ALICE, raw).shown_score for raw in junk}
+    visitor = page.signed_in()
+    [following] = lxml.html.fromstring(visitor.get("/").text).xpath("//a[@rel='next']/@href")
+    shown = listed(visitor.get("/")) + listed(visitor.get(following))
+    assert sorted(shown) == sorted(scores)
+    assert [scores[each] for each in shown] == sorted(scores.values())
+
+
+def test_search_by_sender_subject_and_verdict(page):
+    note = message(From="Zoë <zoe@harbour.example>", Subject="Ferry 100% late")
+    for raw in (note, ham(), spam()):
+        page.delivers(raw)
+    visitor = page.signed_in()
+    for wanted in ("HARBOUR", "ferry 100%"):
+        assert listed(visitor.get("/mail", q=wanted)) == [address_of(note)]
+    assert address_of(spam()) in listed(visitor.get("/mail", verdict="spam"))
+    assert listed(visitor.get("/mail", verdict="ham", q="pills")) == []
+
+
+def test_why_gives_the_sentence_and_marks_telling_words(page):
+    stored = page.delivers(spam())
+    answer, explanation = page.signed_in().get(address_of(stored)), page.spam.explain(ALICE, stored)
+    assert explanation.sentence in text_of(answer)
+    [text] = lxml.html.fromstring(answer.text).find_class("text")
+    assert text.text_content().split() == explanation.text.split()
+    assert text.xpath("mark[@class='spam']")
+
+
+def test_marks_fall_on_whole_words():
+    reasons = [("free", 2), ("the plan", -1), ("金", 1), ("faint", 0.01), ("absent", 9)]
+    explanation = Explanation(
+        Verdict(0, 0),
+        0,
+        {},
+        0,
+        [Reason("words", text, points) for text, points in reasons],
+        text="FREE freedom, the  plan: 現金 faint",
+    )
+    assert marked(explanation) == [
+        ("FREE", "spam"),
+        (" freedom, ", None),
+        ("the  plan", "ham"),
+        (": 現", None),
+        ("金", "spam"),
+        (" faint", None),
+    ]
+
+
+def test_both_buttons_teach_once_and_move_that_message_alone(any_page):
+    page = any_page
+    wanted, other, missed = map(page.delivers, (spam(1), spam(2), ham(1)))
+    page.person.sync()
+    visitor = page.signed_in()
+    assert "Moved to your inbox" in text_of(visitor.presses(address_of(wanted), "Not spam"))
+    assert "Moved to Junk" in text_of(visitor.presses(address_of(missed), "Spam"))
+    assert "has learned" in text_of(visitor.presses(address_of(missed), "Spam"))
+    assert page.person.labels(wanted, missed, other) == [STRONG_HAM, STRONG_SPAM, None]
+    assert sources(page) == ["page", "page"]
+    assert "Now inInbox" in text_of(visitor.get(address_of(wanted)))
+    assert wanted in page.holds("INBOX") and other not in page.holds("INBOX")
+    assert {missed, other} <= set(page.holds("Junk"))
+
+
+@pytest.mark.parametrize("button", ["Not spam", "Spam"])
+def test_an_undo_before_the_next_sync_stands(any_page, button):
+    stored = any_page.delivers(spam() if button == "Not spam" else ham())
+    any_page.person.sync()
+    visitor = any_page.signed_in()
+    visitor.presses(address_of(stored), button)
+    assert "Undone" in text_of(visitor.presses("/learned", "Undo"))
+    assert any_page.person.labels(stored) == [None]
+
+
+def test_a_message_that_has_gone(any_page):
+    stored = any_page.delivers(spam())
+    any_page.person.expunge(stored, "Junk")
+    visitor = any_page.signed_in()
+    for answer in (visitor.get(address_of(stored)), visitor.presses("/", "Not spam")):
+        assert "no longer in your mailbox" in text_of(answer)
+    assert sources(any_page) == []
+
+
+def test_a_mailbox_that_is_down_or_unknown(new_person, tmp_path, caplog):
+    page = Page(new_person(), tmp_path / "mail.db")
+    stored, port = page.delivers(spam()), free_port()
+    page.person.account_settings["imap"] = f"imap://nobody@127.0.0.1:{port}"
+    for site, said in (({}, "cannot be reached"), ({"sync": SyncSettings()}, "has no access")):
+        page.configure(**site)
+        visitor = page.signed_in()
+        for answer in (visitor.get(address_of(stored)), visitor.presses("/", "Not spam")):
+            assert said in text_of(answer) and "127.0.0.1" not in answer.text
+    assert sources(page) == []
+    assert "could not use the mailbox" in caplog.text
+
+
+def test_a_mailbox_that_cannot_be_changed_still_teaches(page, monkeypatch):
+    def refuse(*_):
+        raise FolderError("Read-only file system.")
+
+    monkeypatch.setattr(Maildir, "refile", refuse)
+    stored = page.delivers(spam())
+    assert "could not move it" in text_of(page.signed_in().presses("/", "Not spam"))
+    assert page.person.labels(stored) == [STRONG_HAM]
+
+
+def test_lists_decide_the_next_message(page):
+    visitor = page.signed_in()
+    assert "now blocked" in text_of(visitor.post("/senders", kind="block", sender=" Example.ORG "))
+    assert page.spam.score(ALICE, ham()).rule == "block example.org"
+    visitor.presses("/senders", "Remove")
+    assert page.spam.score(ALICE, ham()).rule is None
+
+    domain = "leadlark.example.net"
+    assert "No effect" in text_of(visitor.post("/senders", kind="allow", sender=domain))
+    assert page.spam.score(ALICE, new_spam()).rule is None
+    visitor.post("/senders", kind="allow", sender=domain, unproven=1)
+    assert page.spam.score(ALICE, new_spam()).rule == f"allow {domain}"
+
+    refused = visitor.post("/senders", kind="block", sender="Uncle Bob")
+    assert (refused.status_code, "neither an address" in refused.text) == (400, True)
+
+
+def test_strictness_and_digest(page):
+    visitor = page.signed_in()
+    visitor.post("/settings", strictness="careful", digest="weekly")
+    assert page.spam.score(ALICE, ham()).threshold == 7.5
+    choices.set_threshold(page.spam, ALICE, 6.25)
+    visitor.presses("/settings", "Save")
+    assert choices.preferences(page.spam, ALICE) == (6.25, "weekly")
+    visitor.post("/settings", strictness="usual", digest="off")
+    assert choices.preferences(page.spam, ALICE) == (None, "off")
+
+
+def test_with_no_record_every_page_still_opens(page):
+    page.configure(record_days=0)
+    visitor = page.signed_in()
+    assert "keeps no record" in text_of(visitor.get("/"))
+    assert visitor.get(page.link("")).status_code == 200
