@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Self
 
-from mailnb.errors import DamageError
+from mailnb.errors import DamageError, MailnbError
 from mailnb.features import VIEWS, Features, describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
 from mailnb.learning import mending
@@ -20,6 +20,7 @@ from mailnb.learning.site_upkeep import update_site_model
 from mailnb.mail.content import read_content
 from mailnb.mail.identity import identity
 from mailnb.mail.mime import parse
+from mailnb.mail.original import original_of
 from mailnb.model.judgement import BASE_SCORE, Judgement, judge
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
@@ -128,12 +129,14 @@ class SpamFilter:
         return any(s and s.scarcer >= MIN_LABELS for s in map(self.models.summary, owners))
 
     def label(self, user: str, raw: bytes) -> Label | None:
-        entry = Ledger(self.db, self.users.resolve(user)).entry(identity(raw))
+        entry = Ledger(self.db, self.users.resolve(user)).entry(identity(original_of(raw).raw))
         return entry.label if entry else None
 
     def learn(self, user: str, raw: bytes, label: Label, *, strong: bool = True) -> Outcome:
         """Ham that is not `strong` is taken for mail that was merely kept."""
         lesson = Lesson.of(raw, label, strong=strong, source="api")
+        if lesson.refusal:
+            raise MailnbError(f"Not learned. This is {lesson.refusal}.")
         kept = label == "ham" and not strong
         return self.learn_many(user, [lesson.as_kept() if kept else lesson])[0]
 

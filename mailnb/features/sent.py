@@ -4,14 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mailnb.addresses import plain_address, registered_domain
+from mailnb.addresses import plain_address
 from mailnb.mail.headers import Fields
+from mailnb.mail.route import MAX_OWN_HOPS, is_internal, unfolded
 
 MAX_HOPS = 6
 MAX_HOPS_WITH_INTERNAL = 10
-# Postfix takes 50 hops for a loop.
-MAX_OWN_HOPS = 50
-MAX_RECEIVED_BYTES = 2000
 MAX_VALUE_BYTES = 600
 
 # A list of what to read, since there is no end to the names that filters and clients invent.
@@ -30,18 +28,6 @@ READ = frozenset(
 # Written by the receiving site, above or below its Received as the software and the moment have it.
 _UNORDERED = ("authentication-results", "received-spf")
 
-_IPV4 = re.compile(rb"[^\w.-](\d{1,3}\.\d{1,3})\.\d{1,3}\.\d{1,3}(?![\w.-])")
-_PRIVATE_IPV4 = re.compile(
-    rb"(?:10|127)\.|(?:192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])"
-    rb"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))$"
-)
-# Those left out are Microsoft 365's mailbox servers, which hand each message on several times.
-_PUBLIC_IPV6 = re.compile(rb"(?:[\[( ]|ipv6:)(?!2603:10[9a-d]6:)[23][0-9a-f]{3}:[0-9a-f]{0,4}:")
-_INSIDE = re.compile(rb"^from localhost\b|[\[(](?:ipv6:)?(?:::1|f[c-e][0-9a-f]{2}:|2603:)")
-_PROTOCOL = re.compile(rb" with (?:microsoft )?\w*?(smtp|lmtp|imap|pop3|local|mapi)")
-# The name that the receiver found for the client's address, as against the one it greeted with.
-_VERIFIED_NAME = re.compile(rb"from [^(]*\(([\w.-]+) \[[^\]]+\]\)")
-_RECEIVER = re.compile(rb" by ([\w.-]+)")
 _PARTICULARS = re.compile(rb" (?:for|id) [^ ]+")
 
 
@@ -75,9 +61,8 @@ def as_sent(fields: Fields) -> Sent:
         if name == "received":
             if between_sites == MAX_HOPS or len(hops) == MAX_HOPS_WITH_INTERNAL:
                 continue
-            whole = len(value) <= MAX_RECEIVED_BYTES and skipped < MAX_OWN_HOPS
-            value = b" ".join(value[:MAX_RECEIVED_BYTES].split())
-            internal = whole and _is_internal(value.lower())
+            value = unfolded(value)
+            internal = skipped < MAX_OWN_HOPS and is_internal(value)
             if internal and not hops:
                 skipped += 1
             else:
@@ -93,27 +78,6 @@ def as_sent(fields: Fields) -> Sent:
             path = value[:MAX_VALUE_BYTES].rpartition(b"<")[2].partition(b">")[0]
             sent.return_path = plain_address(path.decode(errors="replace"))
     return sent
-
-
-def _is_internal(received: bytes) -> bool:
-    """Judged by this field alone, since a sender writes all that lies below it.
-
-    Even here the client chooses its greeting and the addresses. So each test asks that nothing
-    speaks against it: added words can make a hop look foreign, but never internal.
-    """
-    if not received.startswith(b"from "):
-        return True
-    protocols = _PROTOCOL.findall(received)
-    if protocols and b"smtp" not in protocols:
-        return True
-    client = received.rpartition(b" by ")[0] or received
-    networks = _IPV4.findall(client)
-    if all(map(_PRIVATE_IPV4.match, networks)) and not _PUBLIC_IPV6.search(client):
-        return bool(networks or _INSIDE.search(client))
-    if not (verified := _VERIFIED_NAME.match(client)):
-        return False
-    hosts = [verified[1], *_RECEIVER.findall(received)]
-    return 1 < len(hosts) < 5 and len({registered_domain(host.decode()) for host in hosts}) == 1
 
 
 def _hop(value: bytes, internal: bool) -> Hop:

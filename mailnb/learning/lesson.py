@@ -8,7 +8,7 @@ from xxhash import xxh32_intdigest
 from mailnb.features import Features, extract
 from mailnb.mail.author import address_in
 from mailnb.mail.identity import identity
-from mailnb.mail.mime import parse
+from mailnb.mail.original import original_of
 from mailnb.mail.upstream import opinion_in
 from mailnb.verdict import LABELS, Label
 
@@ -41,6 +41,8 @@ class Lesson:
     passive: bool = False
     # A filter ahead flagged it, or nearly did. That is no feature.
     suspected: bool = False
+    # Why it is to be skipped and reported, with the remedy; or "".
+    refusal: str = ""
 
     @property
     def sender_hash(self) -> int:
@@ -55,12 +57,13 @@ class Lesson:
     ) -> "Lesson":
         if label not in LABELS:
             raise ValueError(f'a label is "spam" or "ham", not {label!r}')
-        message = parse(raw)
+        original, message, refusal = original_of(raw, spam=label == "spam", deliberate=strong)
         headers = (message.header(name) for name in ("from", "subject", "message-id"))
         folder, sender, subject, message_id = map(_storable, (folder, *headers))
         notes = (source, folder, sender, subject, message_id)
         suspected = (opinion := opinion_in(raw)) is not None and opinion.suspects
-        return cls(identity(raw), extract(message), label, strong, *notes, suspected=suspected)
+        key, features = identity(original), extract(message)
+        return cls(key, features, label, strong, *notes, suspected=suspected, refusal=refusal)
 
 
 def sender_hash(address: str) -> int:

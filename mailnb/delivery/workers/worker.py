@@ -21,7 +21,9 @@ class Scorer(Worker):
             user, label = argument
             if label is None:
                 return self._filter.forget(user, raw)
-            [outcome] = self._filter.learn_many(user, [Lesson.of(raw, label, source="spamd")])
+            if (lesson := Lesson.of(raw, label, source="spamd")).refusal:
+                return False
+            [outcome] = self._filter.learn_many(user, [lesson])
             return outcome in (Outcome.NEW, Outcome.RELABELLED)
         return None
 

@@ -1,0 +1,83 @@
+"""Whether a Received field tells of a hop within one site. Never raises.
+
+Each is judged by itself, since a sender writes all that lies below the first from outside. Even in
+that one the client chooses its greeting and the addresses. So each test asks that nothing speaks
+against it: added words can make a hop look foreign, but never internal.
+"""
+
+import re
+
+from mailnb.addresses import registered_domain
+from mailnb.mail.headers import Fields
+
+# A longer field counts as foreign.
+MAX_RECEIVED_BYTES = 2000
+# Postfix takes more for a loop.
+MAX_OWN_HOPS = 50
+
+_IPV4 = re.compile(rb"[^\w.-](\d{1,3}\.\d{1,3})\.\d{1,3}\.\d{1,3}(?![\w.-])")
+_PRIVATE_IPV4 = re.compile(
+    rb"(?:10|127)\.|(?:192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])"
+    rb"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))$"
+)
+# Those left out are Microsoft 365's mailbox servers, which hand each message on several times.
+_PUBLIC_IPV6 = re.compile(rb"(?:[\[( ]|ipv6:)(?!2603:10[9a-d]6:)[23][0-9a-f]{3}:[0-9a-f]{0,4}:")
+_INSIDE = re.compile(rb"^from localhost\b|[\[(](?:ipv6:)?(?:::1|f[c-e][0-9a-f]{2}:|2603:)")
+_PROTOCOL = re.compile(rb" with (?:microsoft )?\w*?(smtps?a?|lmtp|imap|pop3|local|mapi)")
+# The name that the receiver found for the client's address, as against the one it greeted with.
+_VERIFIED_NAME = re.compile(rb"from [^(]*+\(([\w.-]++) \[[^\]]++\]\)")
+_RECEIVER = re.compile(rb" by ([\w.-]+)")
+
+
+def unfolded(received: bytes) -> bytes:
+    """The form that `is_internal` takes. One that is too long stays too long."""
+    if len(received) >= MAX_RECEIVED_BYTES:
+        return received[:MAX_RECEIVED_BYTES].replace(b"\n", b" ")
+    return b" ".join(received.split())
+
+
+def is_internal(received: bytes) -> bool:
+    """Delivery or fetching, a private address, or a verified name in the receiver's domain."""
+    if len(received) >= MAX_RECEIVED_BYTES:
+        return False
+    received = received.lower()
+    return _is_private(received) or _is_within_a_domain(received)
+
+
+def written_here(fields: Fields) -> bool:
+    """The message came from the site's own hosts, or from someone who logged in to them.
+
+    A shared domain is not enough for this: a large provider's has all its customers behind it.
+    """
+    hops = [value for name, value in fields if name == "received"]
+    for received in map(unfolded, hops[:MAX_OWN_HOPS]):
+        if len(received := received.lower()) >= MAX_RECEIVED_BYTES:
+            return False
+        if not _is_private(received):  # RFC 3848: ESMTPA and ESMTPSA follow a login
+            protocols = _PROTOCOL.findall(received)
+            return protocols in ([b"smtpa"], [b"smtpsa"])
+    return len(hops) <= MAX_OWN_HOPS
+
+
+def _is_private(received: bytes) -> bool:
+    if not received.startswith(b"from "):
+        return True
+    if b" with esmtp" not in received:
+        protocols = _PROTOCOL.findall(received)
+        if protocols and b"smtp" not in b"".join(protocols):
+            return True
+    client = received.rpartition(b" by ")[0] or received
+    networks = _IPV4.findall(client)
+    if not all(map(_PRIVATE_IPV4.match, networks)) or _PUBLIC_IPV6.search(client):
+        return False
+    return bool(networks or _INSIDE.search(client))
+
+
+def _is_within_a_domain(received: bytes) -> bool:
+    if not (verified := _VERIFIED_NAME.match(received)):
+        return False
+    ending = b".".join(verified[1].rsplit(b".", 2)[-2:])
+    if received.find(ending, verified.end()) < 0:  # most often, and spares the suffix list
+        return False
+    hosts = [verified[1], *_RECEIVER.findall(received)]
+    return 1 < len(hosts) < 5 and len({registered_domain(host.decode()) for host in hosts}) == 1
