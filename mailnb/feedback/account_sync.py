@@ -143,6 +143,7 @@ class AccountSync:
         report.backlog = 0
         bodies = Bodies(mailbox, records, folders, self._alive)
         teacher = Teacher(bodies, records, self._borrow, report)
+        now = time.time()  # what has just come due was dated after the reading
         if records.state.due <= now and not look.failure:
             if in_first_sync:
                 self._save(records)  # or a cut while fetching would lose all that was read
@@ -173,7 +174,9 @@ class AccountSync:
         if is_quiet(look, records.state):
             records.state = begun(look, records.state, now)
         else:
-            changes = compare(look, records.state, records.messages, self._settings.sync, now)
+            changes = compare(
+                look, records.state, records.messages, self._settings.sync, time.time()
+            )
             records.adopt(changes.state, changes.messages)
             spared = changes.perhaps_rescued if self.account.filter else 0
             report.skipped += Counter({UNREADABLE: changes.unreadable, PERHAPS_RESCUED: spared})

@@ -89,7 +89,11 @@ class Teacher:
         lessons = {}
         try:
             for fingerprint, folder, raw in self._bodies.fetch(batch):
-                lessons[fingerprint] = _lesson(raw, batch[fingerprint], folder.name)
+                lesson = _lesson(raw, batch[fingerprint], folder.name)
+                if lesson.refusal:
+                    self._bodies.refused[fingerprint] = lesson.refusal
+                else:
+                    lessons[fingerprint] = lesson
         except MailboxError:
             if fetched := {f: cause for f, cause in batch.items() if f in lessons}:
                 self._learn(fetched, lessons, bulk=bulk, more=more or len(fetched) < len(batch))
