@@ -1,12 +1,14 @@
 """Numbered messages through Postfix, mailnb and Dovecot, while things break at random.
 
-Each batch of mail meets one fault in mid-delivery, and mailnb is taught all the while, so that the
-database is being written to. Its disk is a small tmpfs; where none may be mounted, a limit on file
-size stands in for a full one. Needs root and Debian's postfix and dovecot packages.
+Each batch of mail meets one fault in mid-delivery. All the while alice teaches mailnb through
+spamd, and bob by moving mail, which sync learns. The database's disk is a small tmpfs; where none
+may be mounted, a limit on file size stands in for a full one. Needs root and Debian's postfix and
+dovecot packages.
 """
 
 import contextlib
 import errno
+import itertools
 import os
 import random
 import re
@@ -24,9 +26,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+from mailnb import SpamFilter
+from mailnb.store.tables.ledger import Ledger
 from testbed.load import processes
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
-from testbed.peers import Talk
+from testbed.mover import Mover
+from testbed.peers import Talk, children
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.postfix import Postfix
@@ -34,6 +39,20 @@ from testbed.servers.process import HOST, wait_for
 
 SENDERS = 4
 SETTINGS = "[serve]\nspamd_tell = true\nscore_timeout = 1\n"
+SYNC = """
+[sync]
+interval = 1
+[sync.server]
+imap = "imap://{0.master_user}@{1}:{0.imap_port}"
+password_file = "{0.master_password_file}"
+users = {0.users}
+"""
+# Or Dovecot lists a folder's whole directory at each look.
+LARGE_MAILDIRS = "maildir_very_dirty_syncs = yes"
+TRAINED = 60
+# Older labels may rightly have expired.
+LABELS_CHECKED = 5000
+CATCH_UP_SECONDS = 120
 
 
 def body(number: int) -> bytes:
@@ -65,29 +84,48 @@ def drain(postfix: Postfix) -> None:
     wait_for(empty, lambda: f"an empty queue:\n{postfix.log()[-5000:]}")
 
 
-def keep_teaching(port: int, over: threading.Event) -> int:
-    """How many lessons were acknowledged."""
-    taught = number = 0
-    while not over.wait(0.05):
+def lesson(number: int) -> tuple[str, bytes]:
+    return ("spam", spam(number)) if number % 2 else ("ham", ham(number))
+
+
+def keep_teaching(port: int, over: threading.Event) -> list[int]:
+    """The lessons that were acknowledged."""
+    taught, number = [], 0
+    while not over.wait(0.1):
         number += 1
-        label, raw = ("spam", spam(number)) if number % 2 else ("ham", ham(number))
+        label, raw = lesson(number)
         request = f"TELL SPAMC/1.5\r\nMessage-class: {label}\r\nSet: local\r\nUser: {ALICE}\r\n"
         with contextlib.suppress(OSError), socket.create_connection((HOST, port), 60) as spamd:
             spamd.sendall(f"{request}Content-length: {len(raw)}\r\n\r\n".encode() + raw)
-            taught += b"DidSet" in spamd.recv(1000)
+            taught += [number] * (b"DidSet" in spamd.recv(1000))
     return taught
 
 
 @contextlib.contextmanager
 def small_disk() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        mount = ["mount", "-t", "tmpfs", "-o", "size=128m", "mailnb", folder]
+        mount = ["mount", "-t", "tmpfs", "-o", "size=512m", "mailnb", folder]
         mounted = subprocess.run(mount, capture_output=True).returncode == 0
         try:
             yield Path(folder)
         finally:
             if mounted:
                 subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+class Passes:
+    """Counts the messages that mailnb has passed on, reading each part of its log once."""
+
+    def __init__(self, log: Path) -> None:
+        self._log, self._read, self._count = log, 0, 0
+
+    def count(self) -> int:
+        with self._log.open("rb") as log:
+            log.seek(self._read)
+            lines = log.read().rpartition(b"\n")[0]
+        self._read += len(lines)
+        self._count += lines.count(b"result=passed")
+        return self._count
 
 
 class Faults:
@@ -101,7 +139,10 @@ class Faults:
             self.database_locked,
             self.mailnb_killed_and_started_on_a_locked_database,
             self.disk_full,
+            self.sync_killed,
+            self.model_damaged,
         )
+        self._victims = itertools.cycle((BOB, ALICE))
 
     @contextlib.contextmanager
     def mailnb_killed(self) -> Iterator[None]:
@@ -147,6 +188,23 @@ class Faults:
         filler.unlink(missing_ok=True)
         self._limit_file_size(resource.RLIM_INFINITY)
 
+    @contextlib.contextmanager
+    def sync_killed(self) -> Iterator[None]:
+        for pid in wait_for(lambda: children(self._mailnb, "sync_process"), "the sync process"):
+            os.kill(pid, signal.SIGKILL)
+        yield
+
+    @contextlib.contextmanager
+    def model_damaged(self) -> Iterator[None]:
+        """While mailnb is down, or it would go on with the sound copy in its memory."""
+        where = "WHERE owner = ? AND level = 0"
+        user = next(self._victims)
+        with self.mailnb_killed(), contextlib.closing(sqlite3.connect(self._mailnb.db)) as db, db:
+            [(data,)] = db.execute(f"SELECT data FROM segments {where}", (user,))
+            spoiled = data[:100] + b"\xff" * 4096 + data[4196:]
+            db.execute(f"UPDATE segments SET data = ? {where}", (spoiled, user))
+        yield
+
     def _limit_file_size(self, size: int) -> None:
         for pid in processes(self._mailnb)[1:]:
             with contextlib.suppress(ProcessLookupError):
@@ -167,7 +225,7 @@ def arrivals(dovecot: Dovecot) -> tuple[Counter, int]:
     """How often each (number, recipient) arrived intact, and how many copies did not."""
     intact, damaged = Counter(), 0
     for user in (ALICE, BOB):
-        for path in dovecot.maildir(user).rglob("new/*"):
+        for path in dovecot.maildir(user).rglob("[cn][ue][rw]/*"):
             header, _, text = path.read_bytes().partition(b"\n\n")
             found = re.search(rb"^X-Number: (\d+)$", header, re.MULTILINE)
             if found and text.replace(b"\n", b"\r\n") == body(int(found[1])):
@@ -177,22 +235,45 @@ def arrivals(dovecot: Dovecot) -> tuple[Counter, int]:
     return intact, damaged
 
 
+def label_checks(db: Path, taught: list[int], mover: Mover) -> dict[str, bool]:
+    """Call it while mailnb runs, since sync may have moves to catch up on."""
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: time.sleep(0.3) or not mover.unlearned(), timeout=CATCH_UP_SECONDS)
+    unlearned, lessons = mover.unlearned(), list(map(lesson, taught[-LABELS_CHECKED:]))
+    with SpamFilter(db) as spam_filter:
+        lost = sum(spam_filter.label(ALICE, raw) != label for label, raw in lessons)
+        sound = spam_filter.models.load(ALICE, BOB).keys() == {ALICE, BOB}
+        ledger = Ledger(spam_filter.db, BOB).entries()
+    invented = sum(entry.strong for entry in ledger) - TRAINED - len(mover.touched)
+    return {
+        f"{lost} of the last {len(lessons):,} taught labels lost": bool(lessons) and not lost,
+        f"{len(unlearned)} labels lost of {mover.moves:,} moves": mover.moves > 0 and not unlearned,
+        f"{max(0, invented)} more strong labels than messages moved": invented <= 0,
+        "both models are sound again": sound,
+    }
+
+
 def run(messages: int, batch: int, seed: int) -> dict[str, bool]:
     chance, met, over = random.Random(seed), Counter(), threading.Event()
     with contextlib.ExitStack() as stack:
-        dovecot = stack.enter_context(Dovecot([ALICE, BOB]))
+        dovecot = stack.enter_context(Dovecot([ALICE, BOB], extra=LARGE_MAILDIRS))
         db = stack.enter_context(small_disk()) / "mailnb.db"
-        trained_filter(db).close()
+        trained_filter(db, ALICE, BOB, each=TRAINED // 2).close()
         hop = f"lmtp://{HOST}:{dovecot.lmtp_port}"
-        mailnb = Mailnb("lmtp", "spamd", next_hop=hop, settings=SETTINGS, db=db)
+        settings = SETTINGS + SYNC.format(dovecot, HOST)
+        mailnb = Mailnb("lmtp", "spamd", next_hop=hop, settings=settings, db=db)
         postfix = stack.enter_context(Postfix(stack.enter_context(mailnb).ports["lmtp"]))
-        threads = stack.enter_context(ThreadPoolExecutor(SENDERS + 1))
+        threads = stack.enter_context(ThreadPoolExecutor(SENDERS + 2))
         stack.callback(over.set)
         teacher = threads.submit(keep_teaching, mailnb.ports["spamd"], over)
+        with SpamFilter(db) as spam_filter:
+            synced = "SELECT 1 FROM sync_accounts WHERE owner = ?"
+            wait_for(lambda: spam_filter.db.rows(synced, [BOB]), mailnb.log)
+        mover = Mover(dovecot, BOB, str(db), seed)
+        moving = threads.submit(mover.keep_moving, over)
         faults, due = Faults(mailnb, dovecot), []
 
-        def passed() -> int:
-            return mailnb.log().count("result=passed")
+        passed = Passes(mailnb.log_file).count
 
         def submit(numbers: range) -> list[Future[None]]:
             return [threads.submit(send, postfix, numbers[n::SENDERS]) for n in range(SENDERS)]
@@ -213,7 +294,8 @@ def run(messages: int, batch: int, seed: int) -> dict[str, bool]:
                 time.sleep(chance.uniform(0.2, 0.6))
         drain(postfix)
         over.set()
-        taught = teacher.result()
+        moving.result()
+        labels = label_checks(db, teacher.result(), mover)
         mailnb.stop()
 
         intact, damaged = arrivals(dovecot)
@@ -232,9 +314,9 @@ def run(messages: int, batch: int, seed: int) -> dict[str, bool]:
         f"{len(intact):,} of {len(expected):,} copies arrived": intact.keys() == expected,
         f"{damaged} damaged": not damaged,
         f"{bounced} bounced": not bounced,
-        f"the database passes its integrity check, after {taught:,} lessons": (
-            integrity == [("ok",)] and taught > 0
-        ),
+        **labels,
+        "the database passes its integrity check": integrity == [("ok",)],
+        "the damage was noticed": "damaged" in own_log or "model damaged" not in met,
         "the faults were felt": "status=deferred" in queue_log and "verdict=unscored" in own_log,
         "mailnb logged no traceback": "Traceback" not in own_log,
     }

@@ -2,8 +2,8 @@
 
     python -m contrib.benchmarks.sync trec06p/full/index
 
-The argument is a TREC-format corpus, from which the large mailbox is filled. The exit code is 1
-if a figure misses its limit.
+The argument is a TREC-format corpus, from which the large mailboxes are filled. The exit code is
+1 if a figure misses its limit.
 """
 
 import argparse
@@ -14,19 +14,30 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from mailnb import SpamFilter
 from mailnb.feedback.account_sync import sync_once
+from mailnb.feedback.records import decode_state
+from mailnb.mail.identity import identity
 from mailnb.mailboxes.accounts import all_accounts
 from mailnb.settings import load_settings
+from mailnb.store.tables.ledger import Ledger
+from testbed.load import cpu_seconds, megabytes
 from testbed.mail import ham, spam
-from testbed.people import ImapPerson
+from testbed.peers import children
+from testbed.people import FLAGGED, ImapPerson, delivered
 from testbed.servers.dovecot import Dovecot
+from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST, wait_for
 
 HELD_OUT = 400
 LONG_AGO = time.time() - 30 * 86_400
+IDLE_SECONDS = 10
+WAYS = (("Junk", "INBOX", "ham", FLAGGED), ("INBOX", "Junk", "spam", b""))
+DEFAULT_LIMITS = "mail_max_userip_connections = 10\nservice imap-login {\n service_count = 1\n}"
 WITHOUT_CONDSTORE = "imap_capability = IMAP4rev1"
 
 
@@ -47,6 +58,19 @@ class Site:
     def start(self, *options):
         command = [sys.executable, "-m", "mailnb", "--config", self.settings_file, "--db", self.db]
         return subprocess.Popen([*command, "sync", *options], stdout=subprocess.DEVNULL)
+
+    def server(self):
+        return Mailnb("spamd", settings=self.settings_file.read_text(), db=self.db)
+
+    def synced(self):
+        """How many accounts have nothing left of their first sync."""
+        states = [
+            decode_state(data) for (data,) in self.spam.db.rows("SELECT data FROM sync_accounts")
+        ]
+        return sum(not (s.unfinished or s.unsettled or s.due <= time.time()) for s in states)
+
+    def wait_until_synced(self, accounts):
+        wait_for(lambda: time.sleep(0.5) or self.synced() == accounts, "the first syncs", 600)
 
     def timed_pass(self):
         started = time.monotonic()
@@ -91,6 +115,82 @@ def watched_moves(how, moves):
     yield f"{how}: a watched move is learned, slowest", max(delays), "s", 5
 
 
+def small_site(how, mailboxes, moves):
+    """`mailnb serve` with default settings, and Dovecot with its default limits."""
+    users, chance = [f"user{number}" for number in range(mailboxes)], random.Random(1)
+    with Dovecot(users, extra=DEFAULT_LIMITS) as dovecot, ExitStack() as stack:
+        for user in users:
+            fill(dovecot, user, [("ham", ham()), ("spam", spam())])
+        site = Site(dovecot, how, "small")
+        server = stack.enter_context(site.server())
+        site.wait_until_synced(mailboxes)
+        time.sleep(IDLE_SECONDS)
+        [sync_process] = children(server, "sync_process")
+        before = cpu_seconds(sync_process)
+        time.sleep(IDLE_SECONDS)
+        idle = (cpu_seconds(sync_process) - before) / IDLE_SECONDS
+        delays = []
+        for number, user in enumerate(chance.sample(users, moves)):
+            person = ImapPerson(dovecot, user)
+            # Each is moved at once, so no pass has seen it where it was delivered.
+            source, target, label, headers = WAYS[number % 2]
+            dovecot.deliver(user, delivered(headers=headers))
+            *_, mail = person.holds(source).values()
+            person.move(mail, source, target)
+            started, ledger = time.monotonic(), Ledger(site.spam.db, user)
+            entry = wait_for(partial(ledger.entry, identity(mail)), "the move")
+            delays.append(time.monotonic() - started)
+            assert (entry.label, entry.strong) == (label, 1)
+            time.sleep(chance.uniform(0, 2))
+        assert "error" not in server.log() + dovecot.log().lower(), server.log() + dovecot.log()
+    what = f"{how}, {mailboxes} mailboxes:"
+    yield f"{what} a move is learned, median", statistics.median(delays), "s", 10
+    yield f"{what} a move is learned, slowest", max(delays), "s", 10
+    yield f"{what} sync's share of a core while nothing happens", 100 * idle, "%", None
+
+
+def first_syncs(index, accounts, each):
+    """Inside `mailnb serve`, while another writer keeps asking for the lock."""
+    users, lines = [f"user{number}" for number in range(accounts)], shuffled(index)
+    with Dovecot(users) as dovecot:
+        for number, user in enumerate(users):
+            chosen = itertools.islice(itertools.cycle(lines), number * each, (number + 1) * each)
+            fill(dovecot, user, read(index, chosen))
+        site, waits, peak = Site(dovecot, "IMAP", "first"), [], 0
+        with site.server() as server:
+            [sync_process] = wait_for(lambda: children(server, "sync_process"))
+            started = time.monotonic()
+            while site.synced() < accounts:
+                asked = time.monotonic()
+                with site.spam.db.transaction("someone"):
+                    waits.append(time.monotonic() - asked)
+                peak = max(peak, megabytes(server))
+                time.sleep(0.1)
+            took = time.monotonic() - started
+            time.sleep(IDLE_SECONDS)
+            own_peak, own_rest = (status_megabytes(sync_process, f) for f in ("VmHWM", "VmRSS"))
+            rest, cpu = megabytes(server), cpu_seconds(sync_process)
+        assert all(site.spam.models.summary(user).labels > each / 4 for user in users)
+    what = f"{accounts} first syncs of {each:,} messages inside serve:"
+    yield f"{what} all done", took, "s", None
+    yield f"{what} the sync process's peak", own_peak, "MB", 300
+    yield f"{what} what stays in it", own_rest, "MB", 200
+    yield f"{what} all processes' peak", peak, "MB", None
+    yield f"{what} what stays in all", rest, "MB", None
+    yield f"{what} sync's CPU", cpu, "s", None
+    yield f"{what} longest wait for the write lock", max(waits), "s", 1
+
+
+def shuffled(index):
+    lines = [line.split() for line in index.read_text().splitlines()]
+    random.Random(1).shuffle(lines)
+    return lines
+
+
+def read(index, lines):
+    return ((label, (index.parent / path).read_bytes()) for label, path in lines)
+
+
 def many_accounts(count):
     with Dovecot([f"user{number}" for number in range(count)]) as dovecot:
         for user in dovecot.users:
@@ -103,13 +203,8 @@ def many_accounts(count):
 
 
 def large_mailbox(index, count):
-    lines = [line.split() for line in index.read_text().splitlines()]
-    random.Random(1).shuffle(lines)
-
-    def read(chosen):
-        return ((label, (index.parent / path).read_bytes()) for label, path in chosen)
-
-    held_out = list(read(lines[:HELD_OUT]))
+    lines = shuffled(index)
+    held_out = list(read(index, lines[:HELD_OUT]))
 
     def works(spam_filter):
         flagged = {"spam": [], "ham": []}
@@ -118,7 +213,11 @@ def large_mailbox(index, count):
         return statistics.mean(flagged["spam"]) >= 0.9 and statistics.mean(flagged["ham"]) <= 0.01
 
     with Dovecot(["alice"]) as dovecot:
-        fill(dovecot, "alice", read(itertools.islice(itertools.cycle(lines[HELD_OUT:]), count)))
+        fill(
+            dovecot,
+            "alice",
+            read(index, itertools.islice(itertools.cycle(lines[HELD_OUT:]), count)),
+        )
         for number, how in enumerate(("IMAP", "Maildir", "IMAP without CONDSTORE")):
             if how.endswith("CONDSTORE"):
                 dovecot.extra = WITHOUT_CONDSTORE
@@ -126,7 +225,7 @@ def large_mailbox(index, count):
             site, started = Site(dovecot, how, f"large{number}"), time.monotonic()
             process, peak = site.start("--once"), 0
             while process.poll() is None:
-                peak = peak_megabytes(process.pid) or peak
+                peak = status_megabytes(process.pid, "VmHWM") or peak
                 time.sleep(0.02)
             took = time.monotonic() - started
             assert process.returncode == 0
@@ -153,22 +252,28 @@ def timed(job, *arguments):
     return statistics.median(times)
 
 
-def peak_megabytes(pid):
+def status_megabytes(pid, field):
     """The rusage of a child would include what its parent held when it forked."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next((int(line.split()[1]) * 1024 / 1e6 for line in lines if "VmHWM" in line), 0)
+    return next((int(line.split()[1]) * 1024 / 1e6 for line in lines if field in line), 0)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("index", type=Path)
-    parser.add_argument("--only", choices=["watch", "accounts", "mailbox"])
+    parser.add_argument("--only", choices=["watch", "site", "first", "accounts", "mailbox"])
     parser.add_argument("--moves", type=int, default=12)
+    parser.add_argument("--mailboxes", type=int, default=200)
+    parser.add_argument("--each", type=int, default=5000, help="messages in each first sync")
     parser.add_argument("--accounts", type=int, default=1000)
     parser.add_argument("--messages", type=int, default=100_000)
     options = parser.parse_args()
     parts = {
         "watch": itertools.chain(*(watched_moves(h, options.moves) for h in ("IMAP", "Maildir"))),
+        "site": itertools.chain(
+            *(small_site(how, options.mailboxes, options.moves) for how in ("IMAP", "Maildir"))
+        ),
+        "first": first_syncs(options.index, 8, options.each),
         "accounts": many_accounts(options.accounts),
         "mailbox": large_mailbox(options.index, options.messages),
     }

@@ -1,4 +1,4 @@
-"""The fault run at full size: does any mail go missing while things break?
+"""The fault run at full size: does any mail or label go missing while things break?
 
 .venv/bin/python -m contrib.benchmarks.proxy.faults --messages 20000 --seed 1
 """
