@@ -35,18 +35,18 @@ def link_in(message):
 
 
 class Page:
-    """`person` is Alice, who has been trained. `web` and `site` are settings."""
+    """`person` is Alice, whose mailbox and labels are under the name `login`."""
 
-    def __init__(self, person, db, web=None, **site):
-        self.person, self.db = person, str(db)
+    def __init__(self, person, db, login=ALICE):
+        self.person, self.db, self.login = person, str(db), login
         person.create("Junk")
-        person.configure(db, site=site)
+        person.configure(db)
         self.spam = person.spam
-        train(self.spam)
-        self.configure(web, **site)
+        train(self.spam, login)
+        self.configure()
 
     def configure(self, web=None, **site):
-        own = AccountSettings(user=ALICE, **self.person.account_settings)
+        own = AccountSettings(user=self.login, **self.person.account_settings)
         site = {"sync": SyncSettings(accounts=(own,))} | site
         self.settings = Settings(web=WebSettings(**{"url": URL} | (web or {})), **site)
         self.site = Site(self.db, self.settings)

@@ -36,7 +36,7 @@ def main(target):
         browser.get(admin)
         browser.get(user)
         if target.suffix == ".png":
-            emulate(browser, 1000, 600)
+            emulate(browser, 1060, 650)
             browser.save_screenshot(target)
             return
         addresses = {page: f"{user.partition('enter')[0]}{page}" for page in PAGES}

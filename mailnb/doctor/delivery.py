@@ -17,6 +17,7 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 def listeners(settings: Settings) -> dict[str, Address]:
     """Where this machine reaches each. One on port 0 could be anywhere, and is left out."""
     texts = {name: getattr(settings.serve, name) for name in LISTENERS}
+    texts["web"] = settings.web.listen
     addresses = {name: parse_address(text) for name, text in texts.items() if text}
     return {
         name: Address(_LOOPBACK_FOR.get(address.host, address.host), address.port, address.path)
@@ -49,7 +50,8 @@ def check_listeners(settings: Settings) -> Iterator[Finding]:
             if isinstance(error, PermissionError):
                 remedy = "Run this as the user who runs mailnb."
             text = f"No {name} on {address}: {error.strerror or error}. {remedy}"
-            yield Finding("listener", Status.FAILED, text)
+            # Mail flows without the page.
+            yield Finding("listener", Status.WARNING if name == "web" else Status.FAILED, text)
         else:
             yield Finding("listener", Status.OK, f"{name} on {address} takes connections.")
 

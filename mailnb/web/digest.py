@@ -22,6 +22,7 @@ from mailnb.mailboxes.roles import Role
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables import web
 from mailnb.store.tables.ledger import Ledger
+from mailnb.users import bare_login
 from mailnb.web import links, notices
 from mailnb.web.site import Site
 from mailnb.web.wording import counted
@@ -68,6 +69,8 @@ class Digests:
             by_user = defaultdict(list)
             for account in self._site.accounts():
                 by_user[account.user].append(account)
+            # What was chosen for an address counts for the bare login that has its mailbox.
+            chosen = {bare_login(n): c for n, c in chosen.items() if n not in by_user} | chosen
             for user, accounts in by_user.items():
                 period = PERIODS.get(chosen.get(user, usual))
                 if not period or self._looked_at.get(user, 0) >= _last_turn(period, now):

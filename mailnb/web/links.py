@@ -10,6 +10,7 @@ import re
 import time
 from typing import Literal, NamedTuple
 
+from mailnb.admin.mail_log import learners, recorded_as
 from mailnb.errors import SettingsError
 from mailnb.settings import Settings
 from mailnb.store.database import Database
@@ -62,7 +63,12 @@ def check(db: Database, text: str, purpose: Purpose) -> Pass | None:
 
 def revoke(db: Database, owner: str | None) -> None:
     """Ends the owner's links and sessions; with None, everybody's."""
-    web.drop_secrets(db, owner)
+    if not owner:
+        web.drop_secrets(db, owner)
+        return
+    # A bare login and the addresses that it serves are one person.
+    for name in {owner, *recorded_as(db, learners(db, [owner])[owner])}:
+        web.drop_secrets(db, name)
 
 
 def _signed(secret: bytes, granted: Pass, purpose: Purpose) -> str:

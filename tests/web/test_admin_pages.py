@@ -8,6 +8,7 @@ from mailnb.cli import cli
 from mailnb.web.links import ADMIN
 from testbed.mail import ALICE, BOB, ham, message, spam
 from testbed.page import text_of
+from testbed.waves import junk
 
 
 @pytest.fixture
@@ -62,6 +63,13 @@ def test_undo_takes_back_only_what_was_shown(page, admin):
     admin.presses("/admin/learned", "Undo:")
     assert page.spam.label(ALICE, later) is None
     assert admin.post("/admin/learned", seen_at=1 << 62).status_code == 400
+
+
+def test_current_waves(page, admin):
+    assert "There is no wave" in text_of(admin.get("/admin/waves"))
+    junk(page.spam)
+    shown = text_of(admin.get("/admin/waves"))
+    assert "Action needed" in shown and "3 people" in shown
 
 
 def test_health_has_doctors_findings(page, admin):
