@@ -3,6 +3,8 @@
 import contextlib
 import os
 import subprocess
+import time
+from collections import Counter
 from pathlib import Path
 
 from testbed.mail import ALICE
@@ -44,6 +46,24 @@ def cpu_seconds(pid: int) -> float:
     """User and system time of all its threads."""
     tasks = Path(f"/proc/{pid}/task").iterdir()
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def cpu_of_each(server: Server) -> Counter:
+    return Counter({pid: cpu_seconds(pid) for pid in processes(server)})
+
+
+def under_load(server: Server, messages: list[bytes], count: int, flags=()) -> Counter:
+    """Seconds by the clock, and of CPU for each process."""
+    files = [server.dir / f"{number}.eml" for number in range(len(messages))]
+    for file, raw in zip(files, messages, strict=True):
+        file.write_bytes(raw.replace(b"\r\n", b"\n"))
+    before = cpu_of_each(server)
+    began = time.monotonic()
+    sources = [smtp_source(server.ports["smtp"], file, count, *flags) for file in files]
+    if {source.wait() for source in sources} != {0}:
+        raise SystemExit(f"smtp-source failed:\n{server.log()[-2000:]}")
+    clock = time.monotonic() - began
+    return Counter(clock=clock) + (cpu_of_each(server) - before)
 
 
 def megabytes(server: Server, field: str = "VmRSS") -> float:

@@ -1,5 +1,6 @@
 """The `mailnb` command. A subcommand is `NAME` in the module that COMMANDS gives for it."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -82,13 +83,15 @@ def cli(ctx: click.Context, config: Path | None, db: str | None) -> None:
 def main() -> None:
     # numpy would start a thread for each core, and mailnb does no matrix arithmetic.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if _command_in(sys.argv[1:]) != "filter":
+        cli(prog_name="mailnb")
+    # It lives for one message, so collecting garbage and a tidy exit would only cost time.
+    gc.disable()
     try:
         cli(prog_name="mailnb")
     except SystemExit as stop:
         # A delivery agent bounces mail on any other failure, a mistyped option included.
-        if stop.code and _command_in(sys.argv[1:]) == "filter":
-            sys.exit(os.EX_TEMPFAIL)
-        raise
+        os._exit(os.EX_TEMPFAIL if stop.code else 0)
 
 
 def _command_in(arguments: list[str]) -> str | None:

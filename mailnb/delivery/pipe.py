@@ -1,6 +1,7 @@
 """One message from a stream to a stream, for procmail, maildrop, fetchmail and getmail.
 
-A child process scores it, so that neither a crash nor a hang there keeps it from going on.
+A running server scores it, or else a child process, so that neither a crash nor a hang there
+keeps it from going on.
 """
 
 import os
@@ -13,8 +14,10 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, BinaryIO, NoReturn
 
-from mailnb.delivery.stamp import Recipient, Stamper, acts
+from mailnb.delivery.spamc import ask_server
+from mailnb.delivery.stamp import Recipient, Stamper, acts, sealed
 from mailnb.errors import MailnbError
+from mailnb.mail.splice import add_headers
 from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.verdict import Verdict
@@ -52,20 +55,24 @@ def filter_message(
     mbox_line, raw = split_mbox_line(source.read(settings.serve.max_message_bytes))
     stamper = Stamper(settings)
     recipient = stamper.recipient(address)
-    sender = sender_in(mbox_line)
     renamed = stamper.rename(raw)
-    verdict, child = None, None
+    headers = verdict = child = None
     if recipient.user is None:
         warn(f"the message goes on unscored: '{printable(address, 60)}' cannot be a user")
-    elif recipient.wants_verdict or settings.record_days:
+    elif recipient.wants_verdict:
+        headers = ask_server(address.strip(), mbox_line + raw, db, settings)
+    if not headers and recipient.user and (recipient.wants_verdict or settings.record_days):
         try:
-            child = _Child(recipient, renamed, sender, db, settings)
+            child = _Child(recipient, renamed, sender_in(mbox_line), db, settings)
             verdict = child.verdict() if recipient.wants_verdict else None
         except (MailnbError, OSError) as error:
             warn(f"the message goes on unscored: {error}")
-    verdict = verdict or stamper.unscored(recipient, raw)
     sink.write(mbox_line)
-    sink.write(stamper.stamp(raw, recipient, verdict))
+    if headers:
+        sink.write(add_headers(renamed, sealed(headers, raw)))
+    else:
+        verdict = verdict or stamper.unscored(recipient, raw)
+        sink.write(stamper.stamp(raw, recipient, verdict))
     shutil.copyfileobj(source, sink)
     sink.flush()
     if child:

@@ -16,9 +16,19 @@ class Mailnb(Server):
     time, and everything may be changed before a restart.
     """
 
-    def __init__(self, *listen, next_hop=None, settings="", db=None, ports=None, arguments=()):
+    def __init__(
+        self,
+        *listen,
+        next_hop=None,
+        settings="",
+        db=None,
+        ports=None,
+        arguments=(),
+        program=PROGRAM,
+    ):
         super().__init__()
         self.listen, self.next_hop, self.arguments = listen, next_hop, arguments
+        self.program = program
         self.ports = {name: free_port() for name in listen} | (ports or {})
         self.db = db or self.dir / "mailnb.db"
         self.settings_file = self.write("mailnb.toml", settings)
@@ -34,7 +44,7 @@ class Mailnb(Server):
 
     def command_for(self, *arguments):
         options = ("--config", self.settings_file, "--db", self.db)
-        return [str(word) for word in (*PROGRAM, *options, *arguments)]
+        return [str(word) for word in (*self.program, *options, *arguments)]
 
     def run(self, *arguments):
         """The output of another command, run with the same settings and database."""

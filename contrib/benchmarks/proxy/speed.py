@@ -19,7 +19,7 @@ from types import SimpleNamespace
 from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
 from mailnb import SpamFilter
 from mailnb.learning.lesson import Lesson
-from testbed.load import Sink, conclude, cpu_seconds, processes, smtp_source
+from testbed.load import Sink, conclude, under_load
 from testbed.mail import ALICE
 from testbed.peers import Talk, as_sent, children, on_the_wire
 from testbed.servers.mailnb import Mailnb
@@ -33,20 +33,6 @@ def cpu_to_score(spam_filter: SpamFilter, messages: list[bytes]) -> float:
     for raw in messages:
         spam_filter.score(ALICE, raw)
     return time.process_time() - began
-
-
-def under_load(server: Mailnb, messages: list[bytes], count: int, flags: tuple[str]) -> Counter:
-    """Seconds by the clock, and of CPU for each process."""
-    files = [server.dir / f"{number}.eml" for number in range(len(messages))]
-    for file, raw in zip(files, messages, strict=True):
-        file.write_bytes(raw.replace(b"\r\n", b"\n"))
-    before = {pid: cpu_seconds(pid) for pid in processes(server)}
-    began = time.monotonic()
-    sources = [smtp_source(server.ports["smtp"], file, count, *flags) for file in files]
-    if {source.wait() for source in sources} != {0}:
-        raise SystemExit(f"smtp-source failed:\n{server.log()[-2000:]}")
-    clock = time.monotonic() - began
-    return Counter({"clock": clock} | {pid: cpu_seconds(pid) - cpu for pid, cpu in before.items()})
 
 
 def milliseconds(port: int, raw: bytes) -> float:

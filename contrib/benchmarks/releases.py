@@ -1,0 +1,32 @@
+"""What comparing one mailnb executable with another needs. Each makes its own database."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+from testbed.mail import ALICE
+from testbed.servers.mailnb import Mailnb
+
+OURS = Path(sys.executable).with_name("mailnb")
+
+
+@contextmanager
+def as_installed() -> Iterator[None]:
+    """Processes started within keep their byte code in a scratch folder, as if installed."""
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ):
+        os.environ["PYTHONPYCACHEPREFIX"] = cache
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        yield
+
+
+def teach(server: Mailnb, lessons: Iterable[tuple[str, bytes]]) -> None:
+    """Alice learns each label and message, by the server's own `train`."""
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (label, raw) in enumerate(lessons):
+            Path(folder, label).mkdir(exist_ok=True)
+            Path(folder, label, f"{number:06}.eml").write_bytes(raw)
+        server.run("train", "--user", ALICE, "--ham", f"{folder}/ham", "--spam", f"{folder}/spam")
