@@ -19,8 +19,10 @@ from mailnb.feedback.changes.look import Look
 from mailnb.feedback.changes.reading import Reader
 from mailnb.feedback.imap_filter import ImapFilter, junk_folder
 from mailnb.feedback.records import ATTEMPTS, Borrow, Records
-from mailnb.feedback.report import PERHAPS_RESCUED, UNREADABLE, Report
+from mailnb.feedback.report import PERHAPS_RESCUED, UNREADABLE, Junked, Report
+from mailnb.feedback.sent import read_sent
 from mailnb.feedback.status import note_pass
+from mailnb.feedback.sweep import Sweeper
 from mailnb.feedback.teacher import Teacher
 from mailnb.mail.verdict_headers import believed
 from mailnb.mailboxes.accounts import Account
@@ -52,6 +54,7 @@ class AccountSync:
         self._mailbox: Mailbox | None = None
         self._watched: dict[Folder, Cursor] = {}
         self._folders: list[Folder] = []
+        self._sweeper = Sweeper(account, settings, borrow) if settings.sync.sweep else None
 
     def passes(
         self, stop: Stop, *, watch: bool = False, keep_open: bool = False
@@ -140,6 +143,9 @@ class AccountSync:
         in_first_sync = not records.state.started_at or bool(records.state.unfinished)
         folders = mailbox.folders()
         look = self._compare(mailbox, records, folders, report, now)
+        # After the inbox, so that whatever a reply there answers has been seen.
+        if not look.failure and not self._dry_run:
+            self._read_sent(mailbox, records, folders, report)
         report.backlog = 0
         bodies = Bodies(mailbox, records, folders, self._alive)
         teacher = Teacher(bodies, records, self._borrow, report)
@@ -158,6 +164,11 @@ class AccountSync:
         self._save(records)
         if look.failure:
             raise look.failure
+        if self._sweeper and not report.backlog and self._sweeper.is_due():
+            self._alive()
+            found = self._sweeper.find(mailbox, folders)
+            moved = found.keys() if self._dry_run else self._sweeper.move(mailbox, folders, found)
+            report.junked += (Junked.of(found[fingerprint]) for fingerprint in moved)
 
     def _compare(
         self,
@@ -189,6 +200,16 @@ class AccountSync:
         }
         look.readings.clear()  # they take more memory than all else in a first sync
         return look
+
+    def _read_sent(
+        self, mailbox: Mailbox, records: Records, folders: list[Folder], report: Report
+    ) -> None:
+        self._alive()
+        state = records.state
+        if problems := read_sent(mailbox, folders, state, self.account.user, self._borrow):
+            report.errors += problems
+        else:  # a reply may come within seconds
+            self._watched |= {f: state.sent[f.name] for f in folders if f.name in state.sent}
 
     def _save(self, records: Records) -> None:
         if not self._dry_run and records.unsaved:

@@ -38,7 +38,7 @@ def junk_folder(folders: Sequence[Folder], settings: SyncSettings) -> Folder:
     )
 
 
-def _record(decisions: list[Decision], borrow: Borrow) -> None:
+def record_decisions(decisions: list[Decision], borrow: Borrow) -> None:
     try:
         with borrow() as spam:
             keep(spam.db, spam.settings, decisions)
@@ -81,11 +81,8 @@ class ImapFilter:
             spam = {fingerprint: one for fingerprint, one in decisions.items() if one.flagged}
             if not dry_run:
                 self._move(list(spam))
-                _record(list(decisions.values()), borrow)
-            self._report.junked += (
-                Junked(one.author, one.subject, one.message_id, one.score or 0.0)
-                for one in spam.values()
-            )
+                record_decisions(list(decisions.values()), borrow)
+            self._report.junked += map(Junked.of, spam.values())
 
     def _judge(self, fingerprints: Sequence[int], borrow: Borrow) -> dict[int, Decision]:
         messages, user = self._records.messages, self._report.account.user

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from mailnb.delivery.decision import Decision
 from mailnb.errors import MailnbError
 from mailnb.feedback.rules import Teaching
 from mailnb.learning.lesson import Outcome
@@ -24,6 +25,10 @@ class Junked(NamedTuple):
     subject: str
     message_id: str
     score: float
+
+    @classmethod
+    def of(cls, decision: Decision) -> "Junked":
+        return cls(decision.author, decision.subject, decision.message_id, decision.score or 0.0)
 
 
 @dataclass

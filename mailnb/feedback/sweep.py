@@ -4,23 +4,24 @@ Mail that a person has read, starred or moved is never touched.
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
-from mailnb.delivery.stamp import acts
+from mailnb.delivery.decision import Decision, Heading, decide
+from mailnb.delivery.stamp import Recipient, acts
 from mailnb.features import extract
 from mailnb.feedback.fingerprint import read_fingerprint
-from mailnb.feedback.imap_filter import junk_folder
+from mailnb.feedback.imap_filter import junk_folder, record_decisions
 from mailnb.feedback.own_moves import move_unlearned
 from mailnb.feedback.records import Borrow, Records
-from mailnb.feedback.report import Junked
 from mailnb.feedback.rules import Called, Side
 from mailnb.mail.mime import MAX_READ_BYTES, parse
 from mailnb.mailboxes.accounts import Account
-from mailnb.mailboxes.mailbox import JUNK_KEYWORD, Folder, Mailbox, Scan
+from mailnb.mailboxes.mailbox import JUNK_KEYWORD, Folder, Glimpse, Mailbox, Scan
 from mailnb.rulings.case import Letter
 from mailnb.rulings.waves import LASTS_SECONDS, SETTLES_SECONDS
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
+from mailnb.store.tables import record
 from mailnb.verdict import Verdict
 
 # Of the inbox's latest.
@@ -46,47 +47,49 @@ class Sweeper:
             grown_at = spam.rulings.waves.grown_at()
         return grown_at is not None and grown_at + SETTLES_SECONDS > self._swept_at
 
-    def find(self, mailbox: Mailbox, folders: Sequence[Folder]) -> dict[int, Junked]:
+    def find(self, mailbox: Mailbox, folders: Sequence[Folder]) -> dict[int, Decision]:
         """The copies, by fingerprint."""
         self._swept_at = time.time()
         inbox, _, unread = self._unread(mailbox, folders)
         known = self._sketches = {f: s for f, s in self._sketches.items() if f in unread}
         with self._borrow() as spam:
             in_wave = {f for f, sketch in known.items() if sketch and spam.rulings.waves.of(sketch)}
-        wanted = {key: f for f, key in unread.items() if f in in_wave or f not in known}
+        wanted = {one.key: f for f, one in unread.items() if f in in_wave or f not in known}
         found = {}
         for key, raw in mailbox.fetch(inbox, list(wanted)):
             message = parse(raw)
             letter = Letter(raw, message, extract(message), self._settings)
             known[wanted[key]] = letter.sketch
             with self._borrow() as spam:
-                verdict = self._as_wave(spam, letter)
-            if verdict:
-                sender, subject, message_id = map(message.header, ("from", "subject", "message-id"))
-                found[wanted[key]] = Junked(sender, subject, message_id, verdict.score)
+                if verdict := self._as_wave(spam, letter):
+                    received = unread[wanted[key]].received
+                    found[wanted[key]] = self._decision(spam, raw, verdict, received)
         return found
 
-    def move(self, mailbox: Mailbox, folders: Sequence[Folder], found: Collection[int]) -> set[int]:
+    def move(
+        self, mailbox: Mailbox, folders: Sequence[Folder], found: Mapping[int, Decision]
+    ) -> set[int]:
         """Those that are still unread. Any `Records` loaded before are stale after."""
         if not found:
             return set()
         inbox, scan, unread = self._unread(mailbox, folders)
-        if moved := unread.keys() & found:
+        if moved := unread.keys() & found.keys():
             move_unlearned(
                 self._account,
                 self._borrow,
                 mailbox,
                 source=inbox,
                 cursor=scan.cursor,
-                keys=[unread[fingerprint] for fingerprint in moved],
+                keys=[unread[fingerprint].key for fingerprint in moved],
                 target=junk_folder(folders, self._settings.sync),
             )
+            record_decisions([found[fingerprint] for fingerprint in moved], self._borrow)
         return moved
 
     def _unread(
         self, mailbox: Mailbox, folders: Sequence[Folder]
-    ) -> tuple[Folder, Scan, dict[int, int]]:
-        """The key of each recent message that is as it was delivered, by fingerprint."""
+    ) -> tuple[Folder, Scan, dict[int, Glimpse]]:
+        """Each recent message that is as it was delivered, by fingerprint."""
         inbox = next(folder for folder in folders if folder.is_inbox)
         scan = mailbox.scan(inbox, None, {}, MAX_MESSAGES)
         keys = [key for key, flags in scan.flags.items() if not flags & ~JUNK_KEYWORD]
@@ -99,7 +102,7 @@ class Sweeper:
             rescued = memory is not None and (memory.crossed or memory.side is Side.JUNK)
             readable = glimpse.received >= oldest and glimpse.size <= MAX_READ_BYTES
             if readable and called is Called.NOT_SPAM and not rescued:
-                unread[fingerprint] = glimpse.key
+                unread[fingerprint] = glimpse
         return inbox, scan, unread
 
     def _as_wave(self, spam: SpamFilter, letter: Letter) -> Verdict | None:
@@ -110,3 +113,15 @@ class Sweeper:
         ).verdict
         flags = acts(verdict, spam.users.policy(user).mode, shadow=self._settings.shadow)
         return verdict if flags and verdict.rule == "wave" else None
+
+    def _decision(
+        self, spam: SpamFilter, raw: bytes, verdict: Verdict, received: float
+    ) -> Decision:
+        """It takes the place of the delivery's in the record, and keeps its envelope and time."""
+        user = self._account.user
+        recipient = Recipient(user, user, "flag")
+        new = decide(Heading.of(raw), recipient, verdict, flagged=True, via="sweep")
+        delivered = record.read(spam.db, [(user, new.identity)]) or [new._replace(at=received)]
+        return delivered[0]._replace(
+            verdict=new.verdict, score=new.score, rule=new.rule, flagged=1, via=new.via
+        )
