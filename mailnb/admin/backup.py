@@ -97,7 +97,7 @@ def restore(path: Path, location: str) -> list[str] | None:
 def _users_in(location: str) -> set[str]:
     try:
         with closing(connect(location, create=False)) as db:
-            return set(Models(db).owners()) - {SITE}
+            return set(rows.owners(db)) - {SITE}
     except StoreError:
         return set()
 
