@@ -8,13 +8,14 @@ from typing import NoReturn
 import click
 
 from mailnb.cli.common.context import Context
+from mailnb.cli.common.whose_model import user_option
 from mailnb.delivery.pipe import filter_message
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
 
 
 @click.command("filter")
-@click.option("--user", required=True, metavar="USER", help="Whose model scores the message.")
+@user_option
 @click.pass_obj
 def filter_command(context: Context, user: str) -> None:
     """Copy one message from stdin to stdout, adding the verdict's headers.

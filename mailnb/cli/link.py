@@ -3,6 +3,7 @@
 import click
 
 from mailnb.cli.common.context import Context
+from mailnb.cli.common.whose_model import only_user
 from mailnb.web import links
 
 MAX_HOURS = 366 * 24
@@ -30,6 +31,8 @@ def link(
       mailnb link --admin
       mailnb link --user alice@example.org --revoke
     """
+    if user is None and not admin and not everyone:
+        user = only_user(context.settings)
     if (user is not None) + admin + everyone != 1 or (everyone and not revoke):
         raise click.UsageError("Give one of --user ADDRESS, --admin or --revoke --all.")
     with context.open_filter() as spam_filter:
