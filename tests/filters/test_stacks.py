@@ -1,0 +1,81 @@
+"""Each ready-made stack's way of filing spam, in a real Dovecot behind mailnb."""
+
+import itertools
+import smtplib
+
+import pytest
+
+from testbed.mail import ALICE, ham, spam, trained_filter
+from testbed.servers.dovecot import Dovecot
+from testbed.servers.mailnb import Mailnb
+from testbed.servers.process import HOST
+
+RULES = {
+    "docker-mailserver": 'header :contains ["X-Spam", "X-Spam-Flag"] "yes"',
+    "mailcow": 'header :contains "X-Spam-Flag" "yes"',
+    # A user's default threshold, as a share of the 15 stars below.
+    "mailu": 'spamtest :percent :value "gt" :comparator "i;ascii-numeric" "80"',
+    "mail-in-a-box": 'header :matches "X-Spam-Status" "Yes*"',
+}
+# What the filter in each stack writes on spam.
+AHEAD = {
+    "docker-mailserver": b"X-Spam: Yes\r\n",
+    "mailcow": b"X-Spam-Flag: YES\r\n",
+    "mailu": b"X-Spam: Yes\r\nX-Spam-Level: " + b"*" * 14 + b"\r\n",
+    "mail-in-a-box": b"X-Spam-Flag: YES\r\nX-Spam-Status: Yes, score=9.0 required=5.0\r\n",
+}
+SIEVE = """
+protocol lmtp {
+  mail_plugins = sieve
+}
+plugin {
+  sieve_before = FOLDER/%n.sieve
+  sieve_extensions = +spamtestplus
+  sieve_spamtest_status_type = strlen
+  sieve_spamtest_status_header = X-Spam-Level
+  sieve_spamtest_max_value = 15
+}
+"""
+numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def dovecot():
+    dovecot = Dovecot(list(RULES), sieve=False)
+    dovecot.extra = SIEVE.replace("FOLDER", str(dovecot.dir))
+    needs = 'require ["fileinto", "spamtestplus", "relational", "comparator-i;ascii-numeric"];'
+    for stack, rule in RULES.items():
+        dovecot.write(f"{stack}.sieve", f'{needs}\nif {rule} {{ fileinto "Junk"; }}\n')
+    with dovecot:
+        yield dovecot
+
+
+def in_front(dovecot, settings):
+    return Mailnb("lmtp", next_hop=f"lmtp://{HOST}:{dovecot.lmtp_port}", settings=settings)
+
+
+def folder_for(mailnb, dovecot, stack, raw):
+    mark = f"X-Number: {next(numbers)}\r\n".encode()
+    with smtplib.LMTP(HOST, mailnb.ports["lmtp"], "client.example.net") as client:
+        client.sendmail("sender@example.net", [f"{stack}@example.org"], mark + raw)
+    return dovecot.find(stack, mark)[0]
+
+
+def test_each_files_mailnbs_spam_and_leaves_its_ham(dovecot):
+    aliases = "".join(f'"{stack}@example.org" = "{ALICE}"\n' for stack in RULES)
+    with in_front(dovecot, f"[aliases]\n{aliases}") as mailnb:
+        trained_filter(mailnb.db).close()
+        for stack in RULES:
+            mail = (spam(), ham(), AHEAD[stack] + ham())
+            folders = [folder_for(mailnb, dovecot, stack, raw) for raw in mail]
+            assert folders == ["Junk", "INBOX", "INBOX"], stack
+
+
+@pytest.mark.parametrize(
+    ("upstream", "stacks"), [("rspamd", list(RULES)[:3]), ("spamassassin", ["mail-in-a-box"])]
+)
+def test_each_files_what_its_own_filter_flags_while_mailnb_knows_nothing(dovecot, upstream, stacks):
+    with in_front(dovecot, f'upstream = "{upstream}"') as mailnb:
+        for stack in stacks:
+            mail = (AHEAD[stack] + spam(), ham())
+            assert [folder_for(mailnb, dovecot, stack, raw) for raw in mail] == ["Junk", "INBOX"]
