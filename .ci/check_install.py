@@ -34,6 +34,10 @@ def check(source: str, folder: Path) -> None:
         requirement = str(next(folder.glob("mailnb-*.whl")))
     run(folder, pip, "install", "--no-compile", "--only-binary=:all:", requirement)
     run(folder, mailnb, "--help")  # imports every command
+    [packed] = folder.glob("venv/lib/*/site-packages/mailnb/setup/files")
+    for name in run(CHECKOUT, "git", "ls-files", "filters", "contrib/systemd").splitlines():
+        if not (packed / name).is_file():
+            sys.exit(f"{name}, which `mailnb setup` may apply, was not installed.")
     run(folder, mailnb, "demo", "--keep", "demo")  # fails unless every verdict is right
     mail = ("--spam", "demo/alice/spam", "--ham", "demo/alice/ham")
     run(folder, mailnb, "evaluate", *mail, "--report", "report.html")

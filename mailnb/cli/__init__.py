@@ -16,6 +16,7 @@ from mailnb.errors import MailnbError
 # Imported only when run: `mailnb filter` starts once for every message.
 COMMANDS = {
     "demo": "demo",
+    "setup": "setup",
     "serve": "serve",
     "filter": "filter",
     "sync": "sync",

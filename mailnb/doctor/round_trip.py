@@ -3,9 +3,11 @@
 import smtplib
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from email.utils import formatdate, make_msgid
+from functools import partial
+from typing import NamedTuple
 
 from mailnb.doctor.accounts import NO_SIEVE_RULE
 from mailnb.doctor.delivery import connect, listeners
@@ -23,33 +25,62 @@ WAIT_SECONDS = 30
 LATEST = 20
 
 
+class NotArrived(MailnbError):
+    """The test message was accepted, and never seen again."""
+
+
+class Arrival(NamedTuple):
+    login: str
+    folder: Folder
+    header: bytes
+    message_id: str
+
+
 def check(settings: Settings, address: str, via: Destination | None) -> Iterator[Finding]:
+    send = partial(_send, via, address, tls=bool(settings.serve.tls)) if via else None
+    require_junked(arrival := deliver(settings, address, send))
+    text = f"It was flagged and reached {arrival.folder.name}. Delete it there."
+    yield Finding("test mail", Status.OK, text)
+
+
+def deliver(
+    settings: Settings, address: str, send: Callable[[bytes], None] | None, *, spam: bool = True
+) -> Arrival:
+    """Send a test message, by default to the proxy, and wait for it in the inbox and Junk."""
     if not (accounts := accounts_of(settings, address)):
         raise MailnbError(f"None was sent: add the mailbox of {address} under [sync] first.")
     account = accounts[0]
     message_id = make_msgid(domain="doctor.mailnb.invalid")
+    text = f"This should be in Junk, and can be deleted.\r\n\r\n{GTUBE.decode()}"
+    message = (
+        f"From: mailnb doctor <doctor@mailnb.invalid>\r\nTo: <{address}>\r\n"
+        f"Subject: mailnb test message\r\nDate: {formatdate()}\r\nMessage-ID: {message_id}\r\n"
+        f"Auto-Submitted: auto-generated\r\n\r\n{text if spam else 'This can be deleted.'}\r\n"
+    )
     # Logged in first: a message that could not be looked for is not sent.
     with closing(account.open(settings.sync)) as mailbox:
-        _send(via or _proxy(settings), address, message_id, tls=bool(settings.serve.tls))
+        send = send or partial(_send, _proxy(settings), address, tls=bool(settings.serve.tls))
+        send(message.encode())
         deadline = time.monotonic() + WAIT_SECONDS
         while not (found := _look(mailbox, message_id)):
             if time.monotonic() > deadline:
-                raise MailnbError(
+                raise NotArrived(
                     f"It was accepted, but is not in the inbox or Junk of {account.location} after "
                     f"{WAIT_SECONDS} s. Search the mail server's log for {message_id}."
                 )
-            time.sleep(0.5)
-    folder, header = found
-    if first(read_fields(header), "x-spam-flag").strip() != b"YES":
+            time.sleep(0.2)
+    return Arrival(account.login, *found, message_id)
+
+
+def require_junked(arrival: Arrival) -> None:
+    folder = arrival.folder
+    if first(read_fields(arrival.header), "x-spam-flag").strip() != b"YES":
         raise MailnbError(
             f"It reached {folder.name} without X-Spam-Flag. Check that the mail server hands mail "
             'to mailnb, that the mode is "flag" and shadow is off, and read mailnb\'s log.'
         )
     if folder.role is not Role.JUNK:
         raise MailnbError(f"It was flagged, but stayed in {folder.name}. {NO_SIEVE_RULE}")
-    yield Finding(
-        "test mail", Status.OK, f"It was flagged and reached {folder.name}. Delete it there."
-    )
 
 
 def _proxy(settings: Settings) -> Destination:
@@ -61,12 +92,7 @@ def _proxy(settings: Settings) -> Destination:
     raise MailnbError("[serve] has no proxy to send it to. Add --via smtp://127.0.0.1:25.")
 
 
-def _send(via: Destination, address: str, message_id: str, *, tls: bool) -> None:
-    message = (
-        f"From: mailnb doctor <doctor@mailnb.invalid>\r\nTo: <{address}>\r\n"
-        f"Subject: mailnb test message\r\nDate: {formatdate()}\r\nMessage-ID: {message_id}\r\n\r\n"
-        f"This should be in Junk, and can be deleted.\r\n\r\n{GTUBE.decode()}\r\n"
-    )
+def _send(via: Destination, address: str, message: bytes, *, tls: bool) -> None:
     client = (smtplib.LMTP if via.protocol == "lmtp" else smtplib.SMTP)(
         local_hostname=socket.gethostname()
     )
@@ -78,7 +104,7 @@ def _send(via: Destination, address: str, message_id: str, *, tls: bool) -> None
             if tls and client.has_extn("starttls"):
                 client._host = via.address.host or "localhost"  # type: ignore[attr-defined]
                 client.starttls()
-            client.sendmail("", [address], message.encode())
+            client.sendmail("", [address], message)
     except (OSError, UnicodeError) as error:
         raise MailnbError(
             f"{via} did not take it ({error}). Check the address, and that server's log."

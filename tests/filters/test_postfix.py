@@ -16,7 +16,7 @@ from mailnb.settings import Settings
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
 from testbed.servers.hookups import HOOKUPS, INSIDE, hooked_up, stock_dovecot
 from testbed.servers.postfix import Postfix
-from testbed.servers.process import HOST, free_port, shipped
+from testbed.servers.process import HOST, free_port
 
 numbers = itertools.count()
 
@@ -203,13 +203,3 @@ def test_the_milter_refuses_above_a_score_when_asked_to(dovecot):
         with pytest.raises(smtplib.SMTPDataError, match=r"550.*5\.7\.1 Message refused as spam"):
             site.postfix.send(message(GTUBE), [ALICE])
         assert deliver(site, ham())[0][0] == "INBOX"
-
-
-def test_an_upstream_filters_verdict_can_be_kept():
-    with stock_dovecot() as dovecot, hooked_up("lmtp", dovecot) as site:
-        script = shipped("dovecot/junk.sieve") + shipped("dovecot/upstream.sieve")
-        (dovecot.dir / "junk.svbin").unlink()
-        dovecot.write("junk.sieve", script)
-        assert deliver(site, b"X-Spam-Flag: YES\r\n" + ham())[0][0] == "Junk"
-        assert deliver(site, b"X-Spam: Yes\r\n" + ham())[0][0] == "Junk"
-        assert deliver(site, b"X-Spam-Flag: NO\r\n" + ham())[0][0] == "INBOX"

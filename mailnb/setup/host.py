@@ -1,0 +1,74 @@
+"""The machine that is being set up: where things go, and how its programs are run."""
+
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mailnb.errors import MailnbError
+from mailnb.printable import printable
+
+COMMAND_SECONDS = 120
+BY_HAND = "docs/hookups.md has the manual steps."
+
+
+class SetupError(MailnbError):
+    """Setup does not understand the machine, or one of its steps failed."""
+
+
+@dataclass
+class Host:
+    # What the paths of mailnb's own files start from.
+    root: Path = Path("/")
+    postfix_folder: Path = Path("/etc/postfix")
+    dovecot_file: Path = Path("/etc/dovecot/dovecot.conf")
+    account: str = "mailnb"
+    # Each is the first that is tried.
+    lmtp_port: int = 10024
+    imap_port: int = 10143
+    program: Path = field(default_factory=lambda: Path(sys.argv[0]).resolve())
+
+    def path(self, usual: str) -> Path:
+        return self.root / usual.removeprefix("/")
+
+    def command_line(self) -> str:
+        """What starts this mailnb, as a systemd unit spells it."""
+        is_script = self.program.name == "mailnb"
+        return unit_word(self.program) if is_script else f"{unit_word(sys.executable)} -m mailnb"
+
+    def run(self, *command: str | Path, stdin: bytes = b"") -> str:
+        """The command's output. One that is missing, fails or hangs is a SetupError."""
+        words = [str(word) for word in command]
+        search = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+        try:
+            done = subprocess.run(
+                words,
+                input=stdin,
+                capture_output=True,
+                timeout=COMMAND_SECONDS,
+                env=os.environ | {"PATH": search},
+                umask=0o022,  # Dovecot's processes must be able to read what sievec writes
+                start_new_session=True,  # Ctrl-C must not cut one short
+            )
+        except OSError as error:
+            raise SetupError(f"Cannot run {words[0]}: {error.strerror}.") from error
+        except subprocess.TimeoutExpired as error:
+            raise SetupError(f"`{shlex.join(words)}` took over {COMMAND_SECONDS} s.") from error
+        if done.returncode:
+            said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
+            raise SetupError(f"`{shlex.join(words)}` failed: {printable(said, 1000)}")
+        return os.fsdecode(done.stdout)
+
+    def succeeds(self, *command: str | Path) -> bool:
+        try:
+            self.run(*command)
+        except SetupError:
+            return False
+        return True
+
+
+def unit_word(path: str | Path) -> str:
+    """systemd.syntax(7) quotes as the shell does, and expands % even so."""
+    return shlex.quote(str(path)).replace("%", "%%")

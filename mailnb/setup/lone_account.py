@@ -1,0 +1,89 @@
+"""The plan for one person's IMAP account: their settings, and a service of their own."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import platformdirs
+
+from mailnb.mailboxes.accounts import single_accounts
+from mailnb.mailboxes.roles import Role
+from mailnb.settings import load_settings
+from mailnb.settings.sync import parse_imap_url
+from mailnb.setup.edits import Addition, Edit, File, folders_for
+from mailnb.setup.host import Host, SetupError, unit_word
+from mailnb.setup.journal import Plan, Step
+from mailnb.setup.service import Systemd
+from mailnb.setup.shipped import quoted, shipped
+
+
+def journal_file() -> Path:
+    return platformdirs.user_state_path("mailnb") / "setup.json"
+
+
+def plan(
+    host: Host,
+    ask_password: Callable[[], str],
+    imap: str | None = None,
+    user: str | None = None,
+    password_file: Path | None = None,
+    ca_file: Path | None = None,
+) -> Plan:
+    """Without `imap`, for the accounts that the settings already have, as with OAuth2."""
+    settings_file = platformdirs.user_config_path("mailnb") / "mailnb.toml"
+    accounts = load_settings(settings_file).sync.accounts if settings_file.exists() else ()
+    known = [parse_imap_url(account.imap) for account in accounts if account.imap]
+    if not imap and not known:
+        raise SetupError(
+            "To set up this machine's Postfix and Dovecot, run setup as root. To filter one "
+            "account, name it: mailnb setup --imap imaps://LOGIN@HOST"
+        )
+    systemd = Systemd(host, platformdirs.user_config_path("systemd") / "user", for_user=True)
+    edits: list[Edit] = []
+    if imap and (address := parse_imap_url(imap)) not in known:
+        edits += folders_for(settings_file, 0o700)
+        if not password_file:
+            password_file = settings_file.with_name(
+                f"password{len(accounts) + 1 if accounts else ''}"
+            )
+            edits.append(File.planned(password_file, f"{ask_password()}\n", 0o600))
+        values = {
+            "user": user or address.login,
+            "imap": imap,
+            "password_file": password_file.absolute(),
+            "ca_file": ca_file and ca_file.absolute(),
+        }
+        lines = "".join(f"{name} = {quoted(value)}\n" for name, value in values.items() if value)
+        table = f"[[sync.accounts]]\n{lines}filter = true\n"
+        add = Addition.to if settings_file.exists() else File.planned
+        edits.append(add(settings_file, table))
+    changes = {
+        "=%h/.local/bin/mailnb": f"={host.command_line()} --config {unit_word(settings_file)}",
+    }
+    steps = [
+        Step("Write down the account", edits),
+        Step("Log in, and find the Junk folder", check=partial(_prove, settings_file)),
+        Step(
+            "Start mailnb",
+            systemd.edits(
+                shipped("contrib/systemd/user/mailnb.service", changes), stale=bool(edits)
+            ),
+        ),
+    ]
+    afterwards = (
+        "mailnb is learning from your folders, and will move new spam to Junk.\n"
+        "To check on it: mailnb doctor\n"
+        "To keep it running while you are logged out: loginctl enable-linger"
+    )
+    return Plan([], [step for step in steps if step.edits or step.check], afterwards)
+
+
+def _prove(settings_file: Path) -> None:
+    settings = load_settings(settings_file)
+    for account in single_accounts(settings):
+        with closing(account.open(settings.sync)) as mailbox:
+            if not any(folder.role is Role.JUNK for folder in mailbox.folders()):
+                raise SetupError(
+                    f"{account.location} has no Junk folder. Make one in your mail program."
+                )

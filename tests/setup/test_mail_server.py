@@ -1,0 +1,376 @@
+"""`mailnb setup` on real, private Postfix and Dovecot."""
+
+import itertools
+import os
+import signal
+import socket
+from contextlib import contextmanager
+
+import pytest
+
+from mailnb import SpamFilter
+from mailnb.lists import GTUBE
+from mailnb.settings import load_settings
+from mailnb.setup import edits
+from mailnb.setup.host import SetupError
+from mailnb.setup.journal import Journal
+from testbed.mail import ALICE, BOB, ham, message
+from testbed.servers.process import HOST, shipped, wait_for
+from testbed.servers.site import PrivateHost, Site
+
+numbers = itertools.count()
+TEST_SPAM = message(GTUBE + b"\r\n")
+
+
+def deliver(site, raw=None, address=ALICE, login=None):
+    """The folder that it reached, and whether it passed mailnb."""
+    mark = f"X-Number: {os.getpid()}-{next(numbers)}\r\n".encode()
+    site.postfix.send(mark + (raw or ham()), [address])
+
+    def look():
+        with site.dovecot.imap(login or address) as client:
+            for _, _, folder in client.list_folders():
+                client.select_folder(folder, readonly=True)
+                for data in client.fetch(client.search(), ["BODY.PEEK[]"]).values():
+                    if mark in data[b"BODY[]"]:
+                        return folder, b"by=mailnb" in data[b"BODY[]"]
+        return None
+
+    return wait_for(look, site.postfix.log, 20)
+
+
+def settings_of(site):
+    return load_settings(site.host.path("/etc/mailnb/mailnb.toml"))
+
+
+@pytest.fixture(scope="module")
+def virtual_site():
+    with Site(
+        [ALICE, BOB], extra="!include_try conf.d/*.conf", files={"conf.d/1.conf": ""}
+    ) as site:
+        yield site
+
+
+@pytest.fixture
+def site(virtual_site):
+    """It must be left as it was found."""
+    before = virtual_site.files()
+    yield virtual_site
+    assert virtual_site.files() == before
+    assert not virtual_site.host.pid
+    assert "status=bounced" not in virtual_site.postfix.log()
+
+
+@contextmanager
+def changed(site, *parameters, service=None):
+    main, master = (site.postfix.config_dir / name for name in ("main.cf", "master.cf"))
+    saved = {path: edits.Saved.of(path) for path in (main, master)}
+    site.postconf("-e", *parameters)
+    if service:
+        site.postconf("-M", f"{service.split()[0]}/unix={service}")
+    try:
+        yield
+    finally:
+        for path, old in saved.items():
+            old.restore(path)
+
+
+def test_virtual_users(site):
+    before = site.files()
+    assert "+virtual_transport = lmtp:inet:[127.0.0.1]" in (shown := site.setup("--dry-run"))
+    assert "{PLAIN}" not in shown.replace("mailnb:{PLAIN}PASSWORD", "")
+    site.setup(stdin="n\n", code=1)
+    assert site.files() == before
+
+    site.setup(stdin="y\n")
+    assert site.dovecot.messages(ALICE) == site.dovecot.messages(ALICE, "Junk") == {}
+    assert not (site.dovecot.dir / "conf.d/99-mailnb-system-users.conf").exists()
+    assert (site.dovecot.dir / "mailnb.passwd").stat().st_mode & 0o777 == 0o640
+    assert deliver(site, address="Bob+shop@example.org", login=BOB) == ("INBOX", True)
+    assert deliver(site, TEST_SPAM, BOB) == ("Junk", True)
+
+    after, pid = site.files(), site.host.pid
+    assert "nothing to change" in site.setup("--yes")
+    assert (site.files(), site.host.pid) == (after, pid)
+
+    database = settings_of(site).db
+    with SpamFilter(database) as spam_filter:
+        spam_filter.learn(BOB, ham(7), "ham")
+    site.setup("--undo", "--dry-run")
+    assert site.files() == after
+    site.setup("--undo", "--yes")
+    assert deliver(site, TEST_SPAM, BOB) == ("INBOX", False)
+    with SpamFilter(database) as spam_filter:
+        assert spam_filter.label(BOB, ham(7)) == "ham"
+    assert "nothing to undo" in site.setup("--undo", "--yes")
+
+
+def test_system_users_whose_mail_postfix_delivered_by_itself():
+    main = """
+virtual_mailbox_domains =
+mydestination = example.org
+local_recipient_maps =
+mail_spool_directory = {dir}/spool
+alias_maps = inline:{ alice=bob@example.org }
+"""
+    with Site(["alice", "bob"], main=main) as site:
+        (spool := site.dovecot.dir / "spool").mkdir()
+        spool.chmod(0o1777)
+        before = site.files()
+        assert "Send bob@example.org a test" in site.setup("--yes")
+        assert deliver(site, address="Alice+shop@example.org", login="bob") == ("INBOX", True)
+        assert deliver(site, TEST_SPAM, BOB, "bob") == ("Junk", True)
+        # Dovecot would never deliver this.
+        site.postfix.send(ham(), ["root@example.org"])
+        wait_for((spool / "root").exists, site.postfix.log)
+        assert "nothing to change" in site.setup("--yes")
+
+        site.setup("--undo", "--yes")
+        assert site.files() == before
+        site.postfix.send(ham(), ["daemon@example.org"])
+        wait_for((spool / "daemon").exists, site.postfix.log)
+        assert "status=bounced" not in site.postfix.log()
+
+
+def test_a_site_with_its_own_script_acls_prefix_and_lazy_expunge():
+    script = 'require ["fileinto", "mailbox", "editheader"];\n'
+    script += 'if exists "List-Id" { fileinto :create "INBOX.Lists"; }\n'
+    extra = """
+mail_plugins = acl lazy_expunge
+protocol lmtp {
+  mail_plugins = $mail_plugins sieve
+}
+namespace inbox {
+  prefix = INBOX.
+  separator = .
+  mailbox Unwanted {
+    special_use = \\Junk
+  }
+}
+plugin {
+  acl = vfile
+  lazy_expunge = INBOX.Gone
+  sieve_before = {dir}/junk.sieve
+  sieve_extensions = +editheader
+}"""
+    main = "virtual_transport = lmtp:unix:{dir}/run/lmtp"
+    listed = b"List-Id: <news.example.net>\r\n" + ham()
+    with Site([ALICE, BOB], main=main, extra=extra, files={"junk.sieve": script}) as site:
+        before = site.files()
+        site.setup("--yes")
+        assert settings_of(site).sync.ignore == ("INBOX.Gone",)
+        assert deliver(site, listed, BOB) == ("INBOX.Lists", True)
+        assert deliver(site, TEST_SPAM, BOB) == ("INBOX.Unwanted", True)
+        assert "nothing to change" in site.setup("--yes")
+        site.setup("--undo", "--yes")
+        assert site.files() == before
+        assert deliver(site, listed, BOB) == ("INBOX.Lists", False)
+
+
+def test_undo_keeps_what_the_postmaster_changed_since():
+    with Site([ALICE], main="smtputf8_enable = yes") as site:
+        transport = site.postconf("-h", "virtual_transport")
+        conf = site.dovecot.dir / "dovecot.conf"
+        original = conf.read_text()
+        site.setup("--yes")
+
+        conf.write_text(conf.read_text() + "mail_debug = no\n")
+        sieve = site.dovecot.dir / "junk.sieve"
+        sieve.write_text(mine := sieve.read_text() + "# mine\n")
+        assert "was edited after setup, and stays so" in site.setup("--yes")
+        ours = site.postconf("-h", "virtual_transport")
+        site.postconf("-e", "biff = no", f"fallback_transport = {ours}")
+        assert "fallback_transport" in site.setup("--undo", "--yes", code=1)
+        assert deliver(site) == ("INBOX", True)
+
+        site.postconf("-X", "fallback_transport")
+        assert "is kept as" in site.setup("--undo", "--yes")
+        restored = site.postconf("-h", "biff", "smtputf8_enable", "virtual_transport")
+        assert restored.split() == ["no", "yes", transport]
+        assert conf.read_text() == original + "mail_debug = no\n"
+        assert sieve.with_suffix(".sieve.saved").read_text() == mine
+        assert deliver(site) == ("INBOX", False)
+
+
+@pytest.mark.parametrize(
+    "fault", ["Cannot write", "sievec", "doveadm reload", "systemctl restart", "postfix reload"]
+)
+def test_a_command_that_fails_puts_everything_back(site, monkeypatch, fault):
+    run, failed = PrivateHost.run, []
+
+    def failing(self, *command, **options):
+        if set(fault.split()) <= set(map(str, command)) and not failed:
+            failed.append(fault)
+            raise SetupError(f"{fault} went wrong.")
+        return run(self, *command, **options)
+
+    def full(self, data):
+        raise OSError(28, fault)
+
+    monkeypatch.setattr(PrivateHost, "run", failing)
+    if fault == "Cannot write":
+        monkeypatch.setattr(edits.File, "write", full)
+    said = site.setup("--yes", code=1)
+    assert fault in said.partition("Give mailnb an account and a password\n")[2].split("\n\n")[-1]
+    assert "taken back" in said
+    assert deliver(site) == ("INBOX", False)
+
+
+def test_postfix_is_left_alone_if_the_test_spam_is_not_filed(site):
+    later = site.dovecot.write("conf.d/zz.conf", "protocol lmtp {\n mail_plugins =\n}\n")
+    said = site.setup("--yes", code=1)
+    later.unlink()
+    assert "stayed in INBOX" in said
+    assert said.count("Have Postfix deliver") == 1  # in the plan alone
+    assert not any(GTUBE in raw for raw in site.dovecot.messages(ALICE).values())
+    assert deliver(site) == ("INBOX", False)
+
+
+def test_mail_that_gets_past_mailnb_is_a_failure(site):
+    transport = site.postconf("-h", "virtual_transport")
+    with changed(site, f"transport_maps = static:{transport}"):
+        assert "without mailnb's verdict" in site.setup("--yes", code=1)
+    site.host.run("postfix", "-c", site.postfix.config_dir, "reload")
+    assert deliver(site) == ("INBOX", False)
+
+
+def in_child(action):
+    """The exit code of a process that does this."""
+    if not (child := os.fork()):
+        try:
+            action()
+            os._exit(0)
+        finally:
+            os._exit(99)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def setup_until(site, edits_made, name, *arguments):
+    """Setup gets this signal once it has made that many changes, and noted the next."""
+    save, saves = Journal._save, itertools.count()
+
+    def saving(self):
+        save(self)
+        if next(saves) == edits_made:
+            os.kill(os.getpid(), name)
+
+    Journal._save = saving
+    site.setup("--yes", *arguments, code=1 if name == signal.SIGTERM else 0)
+
+
+def test_after_a_kill_at_any_point_mail_flows_and_undo_restores(site):
+    before = site.files()
+    for point in itertools.count():
+        code = in_child(lambda: setup_until(site, point, signal.SIGKILL))  # noqa: B023
+        assert code in (0, -signal.SIGKILL)
+        assert deliver(site)[0] == "INBOX"
+        site.setup("--undo", "--yes")
+        assert (site.files(), site.host.pid) == (before, None), point
+        if code == 0:
+            break
+    assert point > 15
+    assert deliver(site) == ("INBOX", False)
+
+
+def test_sigterm_puts_everything_back(site):
+    assert in_child(lambda: setup_until(site, 9, signal.SIGTERM)) == 0
+
+
+def test_a_run_that_was_killed_is_taken_back_by_the_next(site):
+    assert in_child(lambda: setup_until(site, 7, signal.SIGKILL)) == -signal.SIGKILL
+    assert "cut short" in site.setup("--yes")
+    assert deliver(site, TEST_SPAM, BOB) == ("Junk", True)
+    assert in_child(lambda: setup_until(site, 4, signal.SIGKILL, "--undo")) == -signal.SIGKILL
+    assert deliver(site) == ("INBOX", False)
+    site.setup("--undo", "--yes")
+
+
+LOCAL = ("virtual_mailbox_domains =", "mydestination = example.org")
+PIPE = "dovecot unix - n n - - pipe user=nobody argv="
+
+
+@pytest.mark.parametrize(
+    ("parameters", "service", "cause"),
+    [
+        (["virtual_transport = virtual"], None, "not this machine's Dovecot"),
+        (["virtual_transport = lmtp:inet:imap.example.org:24"], None, "not this machine's"),
+        (["virtual_transport = lmtp:[127.0.0.1]:10025"], None, "not this machine's Dovecot"),
+        (
+            ["virtual_transport = dovecot"],
+            f"{PIPE}/usr/bin/spamc -e /usr/lib/dovecot/deliver",
+            "not",
+        ),
+        (
+            ["virtual_transport = dovecot", "recipient_delimiter = -"],
+            f"{PIPE}/usr/lib/dovecot/dovecot-lda -d ${{recipient}}",
+            "recipient_delimiter = -",
+        ),
+        (["virtual_mailbox_domains ="], None, "content_filter"),
+        ([*LOCAL, "mailbox_command = /usr/bin/maildrop"], None, "pipe hook-up"),
+        ([*LOCAL, "luser_relay = alice"], None, "luser_relay"),
+        (LOCAL, None, "logins have domains"),
+    ],
+)
+def test_what_is_not_understood_is_refused(site, parameters, service, cause):
+    with changed(site, *parameters, service=service):
+        assert cause in site.setup("--yes", code=1)
+
+
+def test_procmail_is_replaced_only_if_it_has_no_recipes(site):
+    with changed(site, *LOCAL, 'mailbox_command = procmail -a "$EXTENSION"'):
+        assert "pipe hook-up" not in site.setup("--dry-run", code=1)
+        (recipes := site.host.path("/etc/procmailrc")).touch()
+        assert "pipe hook-up" in site.setup("--dry-run", code=1)
+        recipes.unlink()
+
+
+@pytest.mark.parametrize(
+    ("parameter", "service", "upstream"),
+    [
+        ("smtpd_milters = inet:localhost:8891, inet:localhost:11332", None, "rspamd"),
+        ("smtpd_milters = unix:/spamass/spamass.sock", None, "spamassassin"),
+        ("content_filter = smtp-amavis:[127.0.0.1]:10024", None, "spamassassin"),
+        ("content_filter = scan", "scan unix - n n - - pipe argv=/usr/bin/spamc", "spamassassin"),
+        ("biff = no", "in unix - - n - - smtpd -o smtpd_milters=unix:/run/rspamd/milter", "rspamd"),
+        ("smtpd_milters = inet:localhost:8891", "scan unix - n n - - pipe argv=/bin/spamc", None),
+    ],
+)
+def test_a_filter_ahead_is_found(site, parameter, service, upstream):
+    with changed(site, parameter, service=service):
+        lines = [line.strip() for line in site.setup("--dry-run").splitlines()]
+    found = [line for line in lines if line.startswith("+upstream")]
+    assert found == ([f'+upstream = "{upstream}"'] if upstream else [])
+
+
+def test_a_port_that_is_taken_is_passed_over(site):
+    with socket.create_server((HOST, site.host.lmtp_port)):
+        shown = site.setup("--dry-run")
+    assert "+virtual_transport" in shown
+    assert f":{site.host.lmtp_port}" not in shown
+
+
+def test_settings_that_are_there_are_kept_and_gain_upstream(site):
+    file = site.host.path("/etc/mailnb/mailnb.toml")
+    file.parent.mkdir()
+    file.write_text(shipped("postfix/milter/mailnb.toml"))
+    assert "another hook-up" in site.setup("--yes", code=1)
+    file.write_text(shipped("postfix/lmtp/mailnb.toml", {"10024": site.host.lmtp_port + 7}))
+    with changed(site, "smtpd_milters = inet:localhost:11332"):
+        shown = site.setup("--dry-run")
+    assert f'change {file}\n     +upstream = "rspamd"\n   write' in shown
+    assert f"+virtual_transport = lmtp:inet:[127.0.0.1]:{site.host.lmtp_port + 7}" in shown
+    file.unlink()
+    file.parent.rmdir()
+
+
+def test_users_that_cannot_be_listed_may_be_written_down(site, monkeypatch):
+    monkeypatch.setattr("mailnb.setup.dovecot.Dovecot.logins", lambda _: [])
+    file = site.host.path("/etc/mailnb/users")
+    assert str(file) in site.setup("--yes", code=1)
+    file.parent.mkdir()
+    file.write_text(f"{BOB}\n")
+    site.setup("--yes")
+    assert deliver(site, TEST_SPAM, BOB) == ("Junk", True)
+    site.setup("--undo", "--yes")
+    file.unlink()
+    file.parent.rmdir()
