@@ -1,7 +1,6 @@
 """Finds mail in the record of verdicts, and says what became of it."""
 
 import re
-from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -13,8 +12,8 @@ from mailnb.settings import Settings
 from mailnb.store.database import Database, Value
 from mailnb.store.factory import connect
 from mailnb.store.tables import record
-from mailnb.store.tables.record import VERDICTS, Decision
-from mailnb.users import Users, bare_login
+from mailnb.store.tables.record import VERDICTS, Decision, learners, recorded_as
+from mailnb.users import Users
 from mailnb.verdict import Label
 
 __all__ = ["VERDICTS", "Decision", "Found", "Search", "find", "find_one", "opened"]
@@ -85,25 +84,6 @@ def find_one(db: Database, settings: Settings, user: str, identity: bytes) -> Fo
         keys = [(name, identity) for name in recorded_as(db, Users(settings).resolve(user))]
         kept = [one for one in record.read(db, keys) if one.at >= kept_since(settings)]
         return next(iter(_labelled(db, kept)), None)
-
-
-def recorded_as(db: Database, user: str) -> list[str]:
-    """The user and, for a bare login, the addresses whose mail goes to that mailbox."""
-    if user != bare_login(user):
-        return [user]
-    # "A" comes right after "@".
-    sql = "SELECT DISTINCT owner FROM decision_days WHERE owner > ? AND owner < ?"
-    addresses = [owner for (owner,) in db.rows(sql, (f"{user}@", f"{user}A"))]
-    return [user, *(a for a, learner in learners(db, addresses).items() if learner == user)]
-
-
-def learners(db: Database, users: Iterable[str]) -> dict[str, str]:
-    """Under which name each user's labels are: their own, or else their bare login."""
-    known = {o for (o,) in db.rows("SELECT owner FROM models UNION SELECT owner FROM sync_status")}
-    return {
-        user: bare_login(user) if user not in known and bare_login(user) in known else user
-        for user in users
-    }
 
 
 def among(column: str, names: list[str]) -> str:

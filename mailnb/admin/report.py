@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import NamedTuple, TypeVar
 
-from mailnb.admin.mail_log import among, correction, learners, recorded_as
+from mailnb.admin.mail_log import among, correction
 from mailnb.delivery.decision import kept_since
 from mailnb.settings import Settings
 from mailnb.store.database import Database, Row
 from mailnb.store.tables import record
-from mailnb.store.tables.record import COUNTED, DAY, PLACES, day_of
+from mailnb.store.tables.record import COUNTED, DAY, PLACES, day_of, learners, recorded_as
 from mailnb.users import Users
 
 Name = TypeVar("Name", str, int, date)

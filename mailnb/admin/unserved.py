@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from mailnb.admin.mail_log import learners, recorded_as
 from mailnb.admin.report import Counts, Report
 from mailnb.delivery.stamp import why_no_flags
 from mailnb.errors import MailnbError
@@ -14,6 +13,7 @@ from mailnb.feedback.records import decode_state
 from mailnb.mailboxes.accounts import all_accounts
 from mailnb.settings import Settings
 from mailnb.store.database import Database
+from mailnb.store.tables.record import learners, recorded_as
 from mailnb.store.tables.schema import SITE
 from mailnb.users import AddressError, Users, bare_login, domain_of
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mailnb.admin.mail_log import recorded_as
 from mailnb.errors import MailnbError, StoreError
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables import record, rows
+from mailnb.store.tables.record import recorded_as
 from mailnb.store.tables.schema import LEDGER, SITE
 from mailnb.store.tables.usage import changed_at
 from mailnb.users import bare_login

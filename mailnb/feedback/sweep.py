@@ -121,7 +121,8 @@ class Sweeper:
         user = self._account.user
         recipient = Recipient(user, user, "flag")
         new = decide(Heading.of(raw), recipient, verdict, flagged=True, via="sweep")
-        delivered = record.read(spam.db, [(user, new.identity)]) or [new._replace(at=received)]
+        keys = [(name, new.identity) for name in record.recorded_as(spam.db, user)]
+        delivered = record.read(spam.db, keys) or [new._replace(at=received)]
         return delivered[0]._replace(
             verdict=new.verdict, score=new.score, rule=new.rule, flagged=1, via=new.via
         )

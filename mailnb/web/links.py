@@ -10,11 +10,11 @@ import re
 import time
 from typing import Literal, NamedTuple
 
-from mailnb.admin.mail_log import learners, recorded_as
 from mailnb.errors import SettingsError
 from mailnb.settings import Settings
 from mailnb.store.database import Database
 from mailnb.store.tables import web
+from mailnb.store.tables.record import learners, recorded_as
 from mailnb.store.tables.schema import SITE
 
 Purpose = Literal["link", "session"]

@@ -16,6 +16,7 @@ from mailnb.delivery.log import complain
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.rules import TEACHINGS
 from mailnb.mailboxes.accounts import Account
+from mailnb.store.tables.record import learners
 from mailnb.verdict import LABELS
 from mailnb.web import charts, listing, visit
 from mailnb.web.marking import marked
@@ -112,7 +113,7 @@ def _recorded(identity: str) -> Found:
 
 
 def _learner() -> str:
-    return mail_log.learners(visit.spam_filter().db, [g.owner])[g.owner]
+    return learners(visit.spam_filter().db, [g.owner])[g.owner]
 
 
 def _accounts() -> list[Account]:

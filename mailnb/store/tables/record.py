@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from mailnb.addresses import plain_address
 from mailnb.mail.author import address_in
 from mailnb.store.database import Database, Row
+from mailnb.users import bare_login
 
 Key = tuple[str, bytes]
 Result = Literal["passed", "deferred", "refused"]
@@ -147,6 +148,25 @@ def overflow(db: Database) -> float:
 def read(db: Database, keys: Collection[Key]) -> list[Decision]:
     """In no order."""
     return list(map(Decision._make, look_up(db, "decisions", ", ".join(_COLUMNS[2:]), keys)))
+
+
+def recorded_as(db: Database, user: str) -> list[str]:
+    """The user and, for a bare login, the addresses whose mail goes to that mailbox."""
+    if user != bare_login(user):
+        return [user]
+    # "A" comes right after "@".
+    sql = "SELECT DISTINCT owner FROM decision_days WHERE owner > ? AND owner < ?"
+    addresses = [owner for (owner,) in db.rows(sql, (f"{user}@", f"{user}A"))]
+    return [user, *(a for a, learner in learners(db, addresses).items() if learner == user)]
+
+
+def learners(db: Database, users: Iterable[str]) -> dict[str, str]:
+    """Under which name each user's labels are: their own, or else their bare login."""
+    known = {o for (o,) in db.rows("SELECT owner FROM models UNION SELECT owner FROM sync_status")}
+    return {
+        user: bare_login(user) if user not in known and bare_login(user) in known else user
+        for user in users
+    }
 
 
 def copy(db: Database, source: str, target: str) -> None:
