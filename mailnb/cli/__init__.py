@@ -31,6 +31,7 @@ COMMANDS = {
     "preferences": "choices",
     "log": "log",
     "report": "report",
+    "sweep": "sweep",
     "stats": "stats",
     "history": "history",
     "undo": "history",

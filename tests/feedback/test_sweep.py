@@ -1,0 +1,120 @@
+import pytest
+
+from mailnb.delivery.decision import Heading, decide, keep
+from mailnb.delivery.stamp import Recipient
+from testbed.mail import ALICE, ham, message
+from testbed.people import SEEN, STRONG_HAM
+from testbed.shell import Shell
+from testbed.waves import JUNKERS, junk, phish
+
+
+@pytest.fixture(params=["dovecot", "maildir"])
+def alice(request, new_person, tmp_path):
+    person = new_person(request.param)
+    person.create("Junk")
+    person.configure(tmp_path / "db")
+    return person
+
+
+def shell_for(person, tmp_path, top="", user=ALICE):
+    account = "".join(f'{key} = "{value}"\n' for key, value in person.account_settings.items())
+    (tmp_path / "settings").write_text(f'{top}\n[[sync.accounts]]\nuser = "{user}"\n{account}')
+    return Shell(tmp_path / "db", tmp_path / "settings")
+
+
+def is_in(person, raw, folder):
+    try:
+        person.flags(raw, folder)
+    except StopIteration:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("synced", [True, False])
+def test_unread_copies_are_shown_moved_when_asked_and_teach_nothing(alice, tmp_path, synced):
+    shell = shell_for(alice, tmp_path)
+    alice.spam.learn(ALICE, message(from_="hr@example.net"), "ham")
+    copy = alice.gets(raw=phish(10))
+    spared = [
+        alice.gets("INBOX", SEEN, raw=phish(11)),
+        alice.gets(raw=phish(13, "hr@example.net")),
+        alice.gets(raw=phish(14), days_ago=8),
+        alice.gets(raw=ham()),
+    ]
+    if synced:
+        alice.sync()
+    junk(alice.spam, JUNKERS[:2])
+    assert "no wave" in shell.run("sweep", "--yes").stdout
+    junk(alice.spam)
+    for options, answer in ((["--dry-run"], None), ([], "n\n"), ([], None)):
+        said = shell.run("sweep", *options, stdin=answer).stdout
+        assert said.count(ALICE) == 1 and "case 10" in said and "Nothing was moved" in said
+    assert is_in(alice, copy, "INBOX")
+    assert "moved to Junk: 1." in shell.run("sweep", stdin="y\n").stdout
+    assert is_in(alice, copy, "Junk") and not is_in(alice, copy, "INBOX")
+    assert all(is_in(alice, raw, "INBOX") for raw in spared)
+    assert alice.labels(copy) == [None]
+    assert "wave" in shell.run("log", "--subject", "case 10", "--verdict", "spam").stdout
+
+
+def test_a_rescue_stands_even_before_sync_has_seen_it(alice, tmp_path):
+    shell = shell_for(alice, tmp_path)
+    copy = alice.gets(raw=phish(10))
+    alice.sync()
+    junk(alice.spam)
+    shell.run("sweep", "--yes")
+    alice.moves(copy, "Junk", "INBOX")
+    assert "No unread copy" in shell.run("sweep", "--yes").stdout
+    assert alice.labels(copy) == [STRONG_HAM]
+    assert "no wave" in shell.run("sweep", "--yes").stdout
+
+
+def test_sync_sweeps_only_with_the_setting(alice, tmp_path):
+    copy = alice.gets(raw=phish(10))
+    junk(alice.spam)
+    assert alice.sync().junked == []
+    alice.configure(tmp_path / "db", sweep=True)
+    assert [each.subject for each in alice.sync().junked] == ["Action needed, case 10"]
+    assert is_in(alice, copy, "Junk") and alice.labels(copy) == [None]
+
+
+@pytest.mark.parametrize("top", ['mode = "tag"', 'mode = "off"', "shadow = true"])
+def test_nothing_is_swept_where_nothing_is_flagged(new_person, tmp_path, top):
+    person = new_person("maildir")
+    person.configure(tmp_path / "db")
+    person.gets(raw=phish(10))
+    junk(person.spam)
+    assert "No unread copy" in shell_for(person, tmp_path, top).run("sweep", "--yes").stdout
+
+
+def test_a_mailbox_that_fails_does_not_stop_the_rest(new_person, tmp_path):
+    person = new_person("maildir")
+    person.create("Junk")
+    person.configure(tmp_path / "db")
+    copy = person.gets(raw=phish(10))
+    junk(person.spam)
+    shell = shell_for(person, tmp_path, '[[sync.accounts]]\nuser = "bob"\nmaildir = "gone"')
+    assert "bob at" in shell.refusal("sweep", "--yes")
+    assert is_in(person, copy, "Junk")
+
+
+def test_the_record_shows_a_bare_logins_swept_copy_once(new_person, tmp_path):
+    person = new_person("maildir")
+    person.create("Junk")
+    shell = shell_for(person, tmp_path, user="alice")
+    person.configure(tmp_path / "db")
+    copy = person.gets(raw=phish(10))
+    shell.run("sync", "--once")
+    delivery = decide(
+        Heading.of(copy),
+        Recipient(ALICE, ALICE, "flag"),
+        None,
+        flagged=False,
+        via="lmtp",
+        sender="x@y",
+    )
+    keep(person.spam.db, person.spam.settings, [delivery])
+    junk(person.spam)
+    shell.run("sweep", "--yes")
+    rows = person.spam.db.rows("SELECT owner, at, envelope_sender, rule, flagged FROM decisions")
+    assert rows == [(ALICE, delivery.at, "x@y", "wave", 1)]
