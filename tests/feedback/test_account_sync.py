@@ -1,10 +1,13 @@
-"""Random moves, deletions, syncs and crashes, checked against the table written out again."""
+"""Random moves, deletions, syncs, crashes, floods, undos, restores and jumps of the clock, checked
+against the table written out again."""
 
 import threading
 import time
 from contextlib import ExitStack, nullcontext, suppress
+from copy import deepcopy
 from dataclasses import dataclass
-from itertools import count
+from functools import cache
+from itertools import count, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -16,17 +19,23 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 
 from mailnb import SpamFilter
+from mailnb.admin.backup import back_up, restore
+from mailnb.admin.history import Selection
+from mailnb.admin.undo import Undo
 from mailnb.feedback import account_sync, teacher
 from mailnb.feedback.account_sync import AccountSync, sync_once
-from mailnb.learning import batches
+from mailnb.learning import batches, expiry
+from mailnb.learning.lesson import Lesson
+from mailnb.mail.mime import parse
 from mailnb.store.tables.folders import AccountRows
 from testbed.contents import assert_counts_are_the_ledgers_sum
-from testbed.mail import ALICE
+from testbed.mail import ALICE, ham, spam
 from testbed.people import (
     ANSWERED,
     DAY,
@@ -42,6 +51,7 @@ from testbed.servers.postgresql import location, postgresql  # noqa: F401
 
 SIDES = {"INBOX": "ham", "Archive": "ham", "Junk": "spam", "Spam": "spam", "Trash": None}
 FOLDERS = st.sampled_from(list(SIDES))
+FLOOD = 12
 ANY = st.integers(0, 59)
 
 
@@ -57,6 +67,7 @@ class Mail:
     folders: list
     was_in_junk: bool
     arrived: bool = True
+    moves: int = 0
     answered: bool = False
     read: bool = False
     # As of the last sync.
@@ -74,9 +85,7 @@ class Mail:
             self.last_in = folder
         if moved and before and SIDES[before] != SIDES[folder]:
             self.label = (SIDES[folder], "strong")
-        elif (moved and not before and learned in self.perhaps(SIDES[folder])) or (
-            self.undecided and learned == STRONG_HAM and not self.label
-        ):
+        elif learned in self.perhaps(moved, first_seen=not before):
             self.label = learned
         elif self.label or self.forgotten or self.flagged or not any(map(SIDES.get, self.folders)):
             return
@@ -87,20 +96,37 @@ class Mail:
             filed = moved and before and before != folder
             self.label = WEAK_HAM if self.answered or kept or filed else None
 
-    def perhaps(self, side):
-        """What it may teach when it is first seen, if the gaps in the UIDs allow."""
-        if side == "spam":
+    def perhaps(self, side, first_seen):
+        """What it may teach for having moved before it was seen, if the gaps in the UIDs allow."""
+        if first_seen and side == "spam":
             return [] if self.flagged else [STRONG_SPAM]
-        self.undecided = self.flagged and self.was_in_junk
-        return [STRONG_HAM, WEAK_HAM] if self.undecided else []
+        if first_seen and side:
+            self.undecided = self.flagged and self.was_in_junk
+        return [STRONG_HAM, WEAK_HAM] if self.undecided and not self.label else []
+
+    def restored(self, then):
+        """`then` is how it was at the backup, or None if it came later."""
+        then = then or Mail(self.raw, self.flagged, self.received, [], self.was_in_junk)
+        self.arrived = then.arrived or then.moves != self.moves
+        self.last_in, self.label = then.last_in, then.label
+        self.forgotten, self.undecided = then.forgotten, then.undecided
+
+
+@cache
+def flood_of(label):
+    make = spam if label == "ham" else ham
+    return [Lesson.of(make(number), label, source="flood") for number in range(FLOOD)]
 
 
 class Mailbox(RuleBasedStateMachine):
     def __init__(self, new_person):
         super().__init__()
         self.stack = ExitStack()
-        self.person = new_person(Path(self.stack.enter_context(TemporaryDirectory())))
+        self.scratch = Path(self.stack.enter_context(TemporaryDirectory()))
+        self.person = new_person(self.scratch / "Maildir")
+        self.person.configure(self.scratch / "mail.db")
         self.stack.callback(self.person.spam.close)
+        self.backed_up = None
         self.days, real_time = 0, time.time
         self.stack.enter_context(mock.patch("time.time", lambda: real_time() + self.days * DAY))
         self.mails = []
@@ -143,7 +169,7 @@ class Mailbox(RuleBasedStateMachine):
             getattr(self.person, how)(mail.raw, source, to)
         if how != "move":
             self.person.expunge(mail.raw, source)
-        mail.folders, mail.arrived = [to], True
+        mail.folders, mail.arrived, mail.moves = [to], True, mail.moves + 1
         mail.was_in_junk |= SIDES[to] == "spam"
 
     @rule(which=ANY, to=st.sampled_from(["INBOX", "Archive", "Junk"]))
@@ -151,7 +177,7 @@ class Mailbox(RuleBasedStateMachine):
         mail = self.mails[which % len(self.mails)]
         if len(mail.folders) == 1 and to not in mail.folders and not mail.arrived:
             self.person.copy(mail.raw, mail.folders[0], to)
-            mail.folders, mail.arrived = [*mail.folders, to], True
+            mail.folders, mail.arrived, mail.moves = [*mail.folders, to], True, mail.moves + 1
 
     @rule(which=ANY)
     def expunge_the_earlier_copy(self, which):
@@ -175,6 +201,38 @@ class Mailbox(RuleBasedStateMachine):
     @rule()
     def two_days_pass(self):
         self.days += 2
+
+    @rule(days=st.sampled_from([2, 1 / 144]))
+    def set_the_clock_back(self, days):
+        self.days -= days if self.days > 1 or days < 1 else 0
+
+    @rule(which=ANY)
+    def undo(self, which):
+        mail = self.mails[which % len(self.mails)]
+        if mail.label:
+            message_id = parse(mail.raw).header("message-id")
+            Undo(self.person.spam, Selection(ALICE, message_id=message_id)).run()
+            mail.label, mail.forgotten = None, True
+
+    @rule(label=st.sampled_from(["spam", "ham"]), then_undo=st.booleans())
+    def flood(self, label, then_undo):
+        """It is more than there is room for, so something expires."""
+        self.person.spam.learn_many(ALICE, flood_of(label))
+        if then_undo:
+            Undo(self.person.spam, Selection(ALICE, sources=("flood",))).run()
+            assert self.person.spam.label(ALICE, spam(0)) is None
+
+    @precondition(lambda self: all(len(mail.folders) < 2 for mail in self.mails))
+    @rule(restoring=st.booleans())
+    def back_up_or_restore(self, restoring):
+        """Not with copies on both sides, whose order only a pass in between can tell."""
+        if not (restoring and self.backed_up):
+            back_up(self.person.spam.db, self.scratch / "backup")
+            self.backed_up = deepcopy(self.mails)
+            return
+        restore(self.scratch / "backup", str(self.scratch / "mail.db"))
+        for mail, then in zip_longest(self.mails, self.backed_up):
+            mail.restored(then)
 
     @rule()
     def sync(self):
@@ -207,10 +265,11 @@ class Mailbox(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(("where", "examples"), [("maildir", 30), ("dovecot", 5), ("plain", 3)])
-def test_labels_follow_the_table_whatever_happens(new_imap_person, where, examples):
+def test_labels_follow_the_table_whatever_happens(new_imap_person, where, examples, monkeypatch):
     def new_person(scratch):
         return MaildirPerson(scratch) if where == "maildir" else new_imap_person(where)
 
+    monkeypatch.setattr(expiry, "MAX_FEATURES", expiry.MIN_SIZE * FLOOD)
     limits = settings(max_examples=examples, stateful_step_count=60)
     run_state_machine_as_test(lambda: Mailbox(new_person), settings=limits)
 
