@@ -71,6 +71,8 @@ def _show_page(folder: Path) -> None:
             _step(title)
             _say(link)
         click.echo(f"\nHer mailbox, where her digest arrives: {site.maildir(ALICE)}")
+        config = shlex.quote(str(folder / "mailnb.toml"))
+        click.echo(f"The commands work too: mailnb --config {config} sweep")
         click.echo("Press Ctrl-C to stop.")
         server.wait()
         raise DemoError(f"`mailnb serve` ended:\n{(folder / 'serve.log').read_text()}")

@@ -165,8 +165,9 @@ class Month:
     def _learn(self, user: str, lessons: list[Lesson], at: float) -> None:
         began = time.time()
         self._filter.learn_many(user, lessons)
-        sql = "UPDATE history SET at = ? WHERE owner = ? AND at >= ?"
-        self._filter.db.rows(sql, (at, user, began))
+        for table in ("history", "sketches"):
+            sql = f"UPDATE {table} SET at = ? WHERE owner = ? AND at >= ?"
+            self._filter.db.rows(sql, (at, user, began))
 
 
 @cache

@@ -32,7 +32,7 @@ DAY = 86_400
 HOUR = 7
 PERIODS = {"daily": DAY, "weekly": 7 * DAY}
 # Of a period, since the last one. Hosts in other time zones reach HOUR at other times.
-LEAST_GAP = 0.85
+LEAST_GAP = 0.55
 MAX_AGE = 14 * DAY
 MAX_READ = 1000
 MAX_SHOWN = 25
@@ -78,7 +78,7 @@ class Digests:
                 try:
                     if _is_due(spam, user, period, now):
                         _send(spam, user, accounts, period, int(now))
-                        self._looked_at[user] = now
+                    self._looked_at[user] = now
                 except Exception as error:
                     complain(f"the digest for {user} was not sent: {fault(error)}")
                     if isinstance(error, LoginError):  # more tries could get this host banned

@@ -54,7 +54,7 @@ def test_it_lists_only_what_went_to_junk_and_is_unread(any_page):
 
 def test_each_message_is_told_of_once(daily):
     daily.person.gets("Junk", raw=message(Subject="First"))
-    for days_on in (0, 0, 0.5, 1.5, 3):
+    for days_on in (0, 0, 0.4, 1.5, 3):
         assert len(send_digests(daily, days_on)) == 1
 
 
