@@ -32,7 +32,6 @@ class SqliteDatabase(transactions.Transactions):
         self._path = None if path == MEMORY else Path(path)
         self._wal_limit = MAX_WAL_BYTES
         self._watch: replacement.Watch | None = None
-        self._age_at = 0.0
         self._changes = 0
         version = 0
         try:
@@ -74,6 +73,7 @@ class SqliteDatabase(transactions.Transactions):
             self._run(f"PRAGMA {setting}", (), seconds)
         if version < schema.FORMAT_VERSION:
             self._migrate()
+            self.rows("PRAGMA wal_checkpoint")  # so that the file has a cookie to be known by
         if self._watch:
             self.rows("PRAGMA schema_version")  # opens the log of a file that had none
             self._watch.start()
@@ -176,16 +176,12 @@ class SqliteDatabase(transactions.Transactions):
     def _commit(self) -> None:
         if self._watch and self._connection.total_changes != self._changes:
             self._watch.check()
-            self._age()
+            if cookie := self._watch.next_cookie(self.rows("PRAGMA schema_version")[0][0]):
+                self.rows(f"PRAGMA schema_version = {cookie}")
         self.rows("COMMIT")
         self._depth = 0
         with suppress(OSError, StoreError):  # the commit stands
             self._bound_wal()
-
-    def _age(self) -> None:
-        if time.monotonic() >= self._age_at:
-            self._age_at = time.monotonic() + replacement.AGEING_SECONDS
-            self.rows(f"PRAGMA schema_version = {self.rows('PRAGMA schema_version')[0][0] + 1}")
 
     def _roll_back(self) -> None:
         with suppress(sqlite3.Error):

@@ -1,9 +1,9 @@
 """Notices that the database file was replaced, by `mv` or `cp`, while its log was in use.
 
 SQLite would apply the old file's log to the new one, and ruin it. A file is known by its inode and
-by the schema cookie in its header, which starts at random and only ever creeps up. What was last
-seen is noted in an extended attribute of the log, so that a process which starts later notices
-too. Without such attributes, only those that had the file open do.
+by the schema cookie in its header, which starts at random and rises at each checkpoint. What was
+last seen is noted in an extended attribute of the log, so that a process which starts later
+notices too. Without such attributes, only those that had the file open do.
 """
 
 import os
@@ -15,10 +15,10 @@ from typing import NamedTuple
 from mailnb.errors import StoreError
 from mailnb.store.sqlite import file as sqlite_file
 
-# A writer raises the cookie this often, so that an older copy of the same file is known too.
-AGEING_SECONDS = 60
-# The cookie rises by less than this between two writes.
-_CREEP = 10_000
+# Cookies run from 1 to this, and then start over.
+_LAST_COOKIE = (1 << 31) - 1
+# The cookie rises by less than this between two writes, and so between two notes.
+_CREEP = 1000
 _ATTRIBUTE = "user.mailnb.database"
 
 
@@ -27,13 +27,13 @@ class _Seen(NamedTuple):
     # 0 until a new file's first checkpoint.
     cookie: int
 
-    def can_become(self, later: "_Seen") -> bool:
-        crept = not self.cookie or 0 <= later.cookie - self.cookie < _CREEP
-        return later.inode == self.inode and crept
+    def can_become(self, later: "_Seen", most: int) -> bool:
+        risen = not self.cookie or (later.cookie - self.cookie) % _LAST_COOKIE < most
+        return later.inode == self.inode and risen
 
 
 def first_cookie() -> int:
-    return 1 + (int.from_bytes(os.urandom(4)) >> 2)
+    return 1 + int.from_bytes(os.urandom(4)) % _LAST_COOKIE
 
 
 class Watch:
@@ -53,9 +53,11 @@ class Watch:
         if state and state == self._unchanged:
             return
         # In this order, since another process may note a later cookie at any moment.
-        if not (before := self._seen or self._noted()):
+        known = [(self._seen, _LAST_COOKIE // 2), (self._noted(), _CREEP)]
+        if not any(before for before, _ in known):
             return
-        if not state or not before.can_become(now := _Seen(state[0], self._cookie())):
+        now = state and _Seen(state[0], self._cookie())
+        if not now or not all(before.can_become(now, most) for before, most in known if before):
             raise StoreError(
                 f"{self._path} was replaced or removed while in use, and nothing has been written "
                 f"to it. Stop mailnb, delete {self._log} and {self._path}-shm, and start it again. "
@@ -68,7 +70,15 @@ class Watch:
         """Call once the file is open, and so has its log."""
         if not self._seen:
             self._seen = _Seen(self._path.stat().st_ino, self._cookie())
-        self._note(self._seen)
+            self._note(self._seen)
+
+    def next_cookie(self, in_the_log: int) -> int | None:
+        """What a writer must set it to, unless the log already has one that the file has not."""
+        return (
+            in_the_log % _LAST_COOKIE + 1
+            if self._seen and self._seen.cookie == in_the_log
+            else None
+        )
 
     def _cookie(self) -> int:
         """As it is in the file itself, whatever the log says."""

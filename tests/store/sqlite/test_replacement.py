@@ -10,6 +10,7 @@ import pytest
 
 from mailnb import SpamFilter
 from mailnb.errors import StoreError
+from mailnb.store.sqlite import replacement
 from testbed.contents import contents
 from testbed.mail import ALICE, BOB, spam, trained_filter
 from testbed.shell import Shell
@@ -93,3 +94,31 @@ def test_upkeep_and_copies_of_the_whole_folder_raise_no_alarm(path, tmp_path_fac
         moved = tmp_path_factory.mktemp("moved")
         outside("cp", "-a", *path.parent.iterdir(), moved)
     assert contents(moved / path.name) == contents(path)
+
+
+def test_a_connection_that_was_idle_for_long_raises_no_alarm(path, monkeypatch):
+    monkeypatch.setattr(replacement, "_CREEP", 3)
+    with SpamFilter(path) as idle, SpamFilter(path) as busy:
+        for number in range(6):
+            busy.learn(BOB, spam(70 + number), "spam")
+            busy.db.rows("PRAGMA wal_checkpoint")
+        idle.learn(ALICE, spam(77), "spam")
+
+
+def test_a_copy_taken_while_the_server_ran_is_noticed_too(path):
+    with SpamFilter(path) as server:
+        for number in range(2):
+            outside("cp", path, path.with_name("older"))
+            server.learn(ALICE, spam(70 + number), "spam")
+            server.db.rows("PRAGMA wal_checkpoint")
+        server.learn(ALICE, spam(77), "spam")
+        outside("cp", path.with_name("older"), path)
+        with pytest.raises(StoreError, match="was replaced"):
+            server.learn(ALICE, spam(78), "spam")
+
+
+def test_a_database_that_the_server_has_just_made_is_watched_too(path):
+    with SpamFilter(new := path.with_name("new.db")) as server:
+        outside("cp", path, new)
+        with pytest.raises(StoreError, match="was replaced"):
+            server.learn(ALICE, spam(77), "spam")
