@@ -2,6 +2,7 @@ import gzip
 import os
 import pwd
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +12,17 @@ from mailnb.errors import MailnbError
 from mailnb.mailboxes import maildir
 from mailnb.mailboxes.maildir import Maildir
 from mailnb.settings.sync import SyncSettings
-from testbed.people import ANSWERED, STRONG_SPAM, WEAK_SPAM, MaildirPerson, delivered
+from testbed.people import (
+    ANSWERED,
+    STRONG_SPAM,
+    WEAK_HAM,
+    WEAK_SPAM,
+    ImapPerson,
+    MaildirPerson,
+    delivered,
+)
+from testbed.servers.dovecot import Dovecot
+from testbed.shell import Shell
 
 
 @pytest.fixture
@@ -117,3 +128,31 @@ def test_mail_that_may_not_be_read_is_an_error(denied):
 def test_the_directory_above_a_maildir_is_refused(person):
     with pytest.raises(MailnbError, match="not a Maildir"):
         Maildir(person.maildir.parent, SyncSettings()).folders()
+
+
+@pytest.mark.parametrize("name", [b".&2D0-", b".&AAA-", b".&A", b".\xff\xfe", b".a\nb"])
+def test_a_folder_whose_name_is_no_text_is_read(person, name):
+    mail = person.gets("Odd", ANSWERED)
+    person.directory("Odd").rename(person.maildir / os.fsdecode(name))
+    assert person.labels(mail) == [WEAK_HAM]
+    assert not person.sync().errors
+
+
+@pytest.mark.parametrize("start", [b"CRYPTED\x03\x07\x02", b"\x28\xb5\x2f\xfd", None])
+def test_mail_that_only_the_server_can_read_fails_sync_and_doctor(tmp_path, start):
+    with ExitStack() as stack:
+        if start:
+            person = MaildirPerson(tmp_path / "Maildir")
+            person.append(start + bytes(range(256)), "INBOX", (), time.time())
+        else:
+            lz4 = "mail_plugins = $mail_plugins zlib\nplugin {\n zlib_save = lz4\n}"
+            person = ImapPerson(stack.enter_context(Dovecot(extra=lz4)), "alice")
+            person.gets()
+        (tmp_path / "toml").write_text(
+            f'[[sync.accounts]]\nuser = "alice"\nmaildir = "{person.maildir}"'
+        )
+        shell = Shell(tmp_path / "db", tmp_path / "toml")
+        assert "sync it over IMAP" in shell.run("sync", "--once", code=1).output
+        checks = shell.json("doctor", code=2)["checks"]
+    [login] = [each for each in checks if each["check"] == "login"]
+    assert (login["status"], "sync it over IMAP" in login["text"]) == ("failed", True)

@@ -1,0 +1,80 @@
+"""Folders that must teach nothing, on real Dovecot and on disk."""
+
+import pytest
+
+from testbed.mail import ALICE, trained_filter
+from testbed.people import (
+    ANSWERED,
+    STRONG_HAM,
+    STRONG_SPAM,
+    WEAK_HAM,
+    WEAK_SPAM,
+    ImapPerson,
+    MaildirPerson,
+)
+from testbed.servers.dovecot import Dovecot
+from testbed.shell import Shell
+
+LAZY = "mail_plugins = $mail_plugins lazy_expunge\nplugin {{\n lazy_expunge = {}\n}}\n"
+NAMESPACE = """namespace {
+  prefix = .EXPUNGED/
+  separator = /
+  location = maildir:~/Maildir/expunged
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("extra", "keeps"),
+    [(LAZY.format("EXPUNGED"), "EXPUNGED"), (LAZY.format(".EXPUNGED/") + NAMESPACE, ".EXPUNGED/Junk")],
+    ids=["folder", "namespace"],
+)
+def test_emptying_junk_under_lazy_expunge_teaches_nothing(extra, keeps):
+    with Dovecot(extra=extra) as dovecot:
+        person = ImapPerson(dovecot, "alice")
+        found, junked = person.gets("Junk"), person.gets("INBOX", ANSWERED)
+        on_disk = MaildirPerson(person.maildir)
+        for viewer in (person, on_disk):
+            viewer.sync()
+        person.move(junked, "INBOX", "Junk")
+        for viewer in (person, on_disk):
+            assert viewer.labels(found, junked) == [WEAK_SPAM, STRONG_SPAM]
+        for raw in (found, junked):
+            person.expunge(raw, "Junk")
+        assert {found, junked} <= set(person.holds(keeps).values())
+        for viewer in (person, on_disk):
+            assert viewer.labels(found, junked) == [WEAK_SPAM, STRONG_SPAM]
+
+
+@pytest.mark.parametrize("where", ["dovecot", "maildir"])
+def test_a_folder_in_doubt_teaches_nothing_either_way(new_person, where):
+    person = new_person(where)
+    names = ("Learn Spam", "Missed Spam", "Quarantine", "Phishing", "Lists/Spam", "Tasks")
+    junk = [person.gets("Junk") for _ in names]
+    filed = [person.gets(name, ANSWERED) for name in names]
+    person.sync()
+    for raw, name in zip(junk, names, strict=True):
+        person.move(raw, "Junk", name)
+    assert person.labels(*junk, *filed) == [WEAK_SPAM] * 6 + [None] * 6
+    person.move(junk[-1], "Tasks", "INBOX")
+    assert person.labels(junk[-1]) == [STRONG_HAM]
+
+
+def test_a_folder_that_is_declared_ordinary_teaches(new_person):
+    person = new_person()
+    person.configure(ordinary=("Lists/Spam",))
+    assert person.labels(person.gets("Lists/Spam", ANSWERED)) == [WEAK_HAM]
+
+
+def test_doctor_lists_all_folders_in_doubt_but_not_exchanges_own(tmp_path):
+    person = MaildirPerson(tmp_path / "Maildir")
+    doubtful = [f"Phishing {year}" for year in range(2010, 2022)]
+    for name in ("Junk", "Calendar", "Contacts", "Notes", *doubtful):
+        person.gets(name)
+    trained_filter(tmp_path / "db").close()
+    (tmp_path / "toml").write_text(f'[[sync.accounts]]\nuser = "{ALICE}"\nmaildir = "Maildir"')
+    checks = Shell(tmp_path / "db", tmp_path / "toml").json("doctor", code=1)["checks"]
+    found = {each["text"]: each["status"] for each in checks if each["check"] == "folders"}
+    assert found["ignored: Calendar, Contacts, Notes"] == "ok"
+    [warning] = [text for text, status in found.items() if status == "warning"]
+    assert all(name in warning for name in (*doubtful, "`ordinary`", "`junk`", "`ignore`"))
