@@ -1,5 +1,8 @@
 """`mailnb score`."""
 
+from dataclasses import dataclass
+from itertools import starmap
+
 import click
 
 from mailnb.admin.whose_model import scoring_warnings
@@ -9,7 +12,11 @@ from mailnb.cli.common.output import json_option
 from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.verdicts import print_verdicts_as_json, verdict_as_json
 from mailnb.cli.common.whose_model import print_warnings, user_option
+from mailnb.learning.parallel import in_parallel
 from mailnb.printable import printable
+from mailnb.settings import Settings
+from mailnb.spamfilter import SpamFilter
+from mailnb.verdict import Verdict
 
 
 @click.command()
@@ -30,16 +37,34 @@ def score(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) ->
     with context.open_filter() as spam_filter:
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
         print_warnings(scoring_warnings(spam_filter, user))
-        scored = [
-            (message.name, spam_filter.score(user, message.raw))
-            for _, message in mail.read(tally, "Scoring")
-        ]
+        found = ((message.name, message.raw) for _, message in mail.read(tally, "Scoring"))
+        scorer = _Scorer(context.db, context.settings, user, spam_filter)
+        scored = [(name, verdict) for name, _, verdict in in_parallel(scorer, found)]
     if as_json:
         print_verdicts_as_json(tally, [verdict_as_json(name, verdict) for name, verdict in scored])
     elif scored:
-        click.echo("verdict  score  probability  message")
-        for name, verdict in scored:
-            figures = f"{verdict.shown_score:6.1f}  {verdict.probability:11.3f}"
-            click.echo(f"{verdict.name:<7} {figures}  {printable(name, 1000)}")
+        click.echo("\n".join(["verdict  score  probability  message", *starmap(_line, scored)]))
     tally.print_skips(err=True)
     mail.fail_if_unread()
+
+
+@dataclass
+class _Scorer:
+    """A worker gets it without the open filter, and opens its own."""
+
+    db: str
+    settings: Settings
+    user: str
+    opened: SpamFilter | None = None
+
+    def __call__(self, name: str, raw: bytes) -> Verdict:
+        self.opened = self.opened or SpamFilter(self.db, self.settings, create=False)
+        return self.opened.score(self.user, raw)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"opened": None}
+
+
+def _line(name: str, verdict: Verdict) -> str:
+    figures = f"{verdict.shown_score:6.1f}  {verdict.probability:11.3f}"
+    return f"{verdict.name:<7} {figures}  {printable(name, 1000)}"

@@ -1,6 +1,8 @@
 """`mailnb train`, `mailnb forget` and `mailnb retrain`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import click
 
@@ -12,11 +14,15 @@ from mailnb.cli.common.mail_paths import MailPaths, paths_argument
 from mailnb.cli.common.output import json_option, print_json, tracking
 from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.whose_model import print_warnings, user_option
-from mailnb.learning.batches import in_batches
+from mailnb.learning.batches import LESSONS_AT_ONCE, in_batches
 from mailnb.learning.lesson import Lesson
+from mailnb.learning.parallel import in_parallel
+from mailnb.mail.headers import Fields
 from mailnb.mailboxes.files import Mail
+from mailnb.mailboxes.roles import Role
 from mailnb.mailboxes.sorting import SortedMail
 from mailnb.spamfilter import SpamFilter
+from mailnb.verdict import Label
 
 
 @click.command(cls=TakesGlobs)
@@ -43,7 +49,9 @@ def train(
     mail = MailPaths(given.paths, user)
     with context.open_filter(create=True) as spam_filter:
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
-        for batch in in_batches(_lessons(mail.read(tally, "Learning"), given, tally)):
+        note_sent = partial(spam_filter.rulings.note_sent, user)
+        labelled = _labelled(mail.read(tally, "Learning"), given, tally, note_sent)
+        for batch in in_batches(_lessons(labelled, tally)):
             tally.add(spam_filter.learn_many(user, batch))
         if tally.outcomes:
             spam_filter.settle(user)
@@ -72,10 +80,8 @@ def forget(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) -
     with context.open_filter() as spam_filter:
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
         warnings = scoring_warnings(spam_filter, user)
-        lessons = (
-            Lesson.of(message.raw, "ham", source="forget", folder=path)
-            for path, message in mail.read(tally, "Forgetting")
-        )
+        found = ((path, message.raw) for path, message in mail.read(tally, "Forgetting"))
+        lessons = (lesson for _, _, lesson in in_parallel(_to_forget, found))
         forgotten = unknown = 0
         for batch in in_batches(lessons):
             with spam_filter.learner(user) as learner:
@@ -118,20 +124,50 @@ def retrain(context: Context, user: str | None, as_json: bool) -> None:
         click.echo(f"Nothing to retrain in {db}.")
 
 
-def _lessons(
-    found: Iterable[tuple[str, Mail]], given: SortedMail, tally: Tally
-) -> Iterator[Lesson]:
+class _Labelled(NamedTuple):
+    label: Label
+    path: str
+    name: str
+
+
+def _labelled(
+    found: Iterable[tuple[str, Mail]],
+    given: SortedMail,
+    tally: Tally,
+    note_sent: Callable[[list[Fields]], None],
+) -> Iterator[tuple[_Labelled, bytes]]:
+    """Sent mail has no label, but says whom the user writes to."""
+    sent: list[Fields] = []
+    for path, message in found:
+        place = given.sort(path, message, tally)
+        if place.label:
+            yield _Labelled(place.label, path, message.name), message.raw
+        elif place.role is Role.SENT:
+            sent.append(message.fields)
+        if len(sent) == LESSONS_AT_ONCE:
+            note_sent(sent)
+            sent = []
+    note_sent(sent)
+
+
+def _lessons(labelled: Iterable[tuple[_Labelled, bytes]], tally: Tally) -> Iterator[Lesson]:
     """The ham comes first, and keeps its label if it turns up among the spam too."""
     wanted = set()
-    for path, message in found:
-        if label := given.sort(path, message, tally).label:
-            lesson = Lesson.of(message.raw, label, source="train", folder=path)
-            if label == "ham":
-                wanted.add(lesson.identity)
-            elif lesson.identity in wanted:
-                tally.skip("given as spam, but also as ham", message.name)
-                continue
-            yield lesson
+    for message, _, lesson in in_parallel(_to_learn, labelled):
+        if lesson.label == "ham":
+            wanted.add(lesson.identity)
+        elif lesson.identity in wanted:
+            tally.skip("given as spam, but also as ham", message.name)
+            continue
+        yield lesson
+
+
+def _to_learn(message: _Labelled, raw: bytes) -> Lesson:
+    return Lesson.of(raw, message.label, source="train", folder=message.path)
+
+
+def _to_forget(path: str, raw: bytes) -> Lesson:
+    return Lesson.of(raw, "ham", source="forget", folder=path)
 
 
 def _too_few(spam_filter: SpamFilter, user: str) -> list[str]:

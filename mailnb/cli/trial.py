@@ -79,7 +79,7 @@ def trial(
     files = sorted_mail(folders, spam, ham, paths)
     skips = Skips()
     with _opened(account, files, folders, skips) as archive, scratch_filter(threshold) as scratch:
-        parts = split(with_progress(archive.survey(limit), "Looking"), limit)
+        parts = split(with_progress(archive.survey(limit), "Looking"), limit, skips)
         run = Trial(scratch, skips)
         run.learn(with_progress(archive.read(parts.older), "Learning", len(parts.older)))
         results = run.test(with_progress(archive.read(parts.newer), "Testing", len(parts.newer)))

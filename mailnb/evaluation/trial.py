@@ -9,6 +9,7 @@ from mailnb.evaluation.corpus import CorpusError
 from mailnb.evaluation.results import USER, Results
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson
+from mailnb.learning.parallel import in_parallel
 from mailnb.mailboxes.skips import Skips
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import LABELS, Label
@@ -25,7 +26,7 @@ class Split:
     newer: list[Item]
 
 
-def split(items: Iterable[Item], limit: int) -> Split:
+def split(items: Iterable[Item], limit: int, skips: Skips | None = None) -> Split:
     """The latest `limit` of each class, parted at one moment if both classes allow it.
 
     Junk is often emptied monthly while ham goes back years. Parted by share alone, the model
@@ -36,11 +37,12 @@ def split(items: Iterable[Item], limit: int) -> Split:
         heap = latest[item.label]
         (heapq.heappush if len(heap) < limit else heapq.heappushpop)(heap, item)
     if min(map(len, latest.values())) < MIN_EACH:
-        raise CorpusError(
+        problem = (
             f"A trial needs {MIN_EACH} messages of each kind, and found {len(latest['spam']):,} "
             f"spam and {len(latest['ham']):,} ham. If spam is kept in a folder with an unusual "
             "name, give that as --junk NAME. Every path after --spam or --ham takes that label."
         )
+        raise CorpusError(" ".join([problem, *(skips.skips_as_sentences() if skips else ())]))
     classes = [sorted(each) for each in latest.values()]
     moment = max(each[-_share_of(each)].arrived for each in classes)
     parts = Split([], [])
@@ -84,13 +86,16 @@ class Trial:
 
     def _distinct(self, mail: Iterable[tuple[Item, bytes]]) -> Iterator[tuple[Item, bytes, Lesson]]:
         """Gmail shows a message under each of its labels, and no test may be of learned mail."""
-        for item, raw in mail:
-            lesson = Lesson.of(raw, item.label, source="trial")
+        for item, raw, lesson in in_parallel(_lesson, mail):
             if lesson.identity in self._seen:
                 self._skips.skip("a second copy", f"a message in {item.folder}")
             else:
                 self._seen.add(lesson.identity)
                 yield item, raw, lesson
+
+
+def _lesson(item: Item, raw: bytes) -> Lesson:
+    return Lesson.of(raw, item.label, source="trial")
 
 
 def _share_of(items: list[Item]) -> int:

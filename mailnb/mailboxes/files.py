@@ -94,9 +94,13 @@ class Mail:
     is_file_given: bool = False
 
     @property
+    def fields(self) -> Fields:
+        return _fields(self.raw)
+
+    @property
     def arrived(self) -> float | None:
         """Seconds since 1970, from the best witness: the sender's Date comes late in the list."""
-        fields = _fields(self.raw)
+        fields = self.fields
         received = _timestamp(first(fields, "received").rpartition(b";")[2])
         return received or self.filed or _timestamp(first(fields, "date")) or self.modified
 

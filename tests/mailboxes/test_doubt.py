@@ -26,7 +26,10 @@ NAMESPACE = """namespace {
 
 @pytest.mark.parametrize(
     ("extra", "keeps"),
-    [(LAZY.format("EXPUNGED"), "EXPUNGED"), (LAZY.format(".EXPUNGED/") + NAMESPACE, ".EXPUNGED/Junk")],
+    [
+        (LAZY.format("EXPUNGED"), "EXPUNGED"),
+        (LAZY.format(".EXPUNGED/") + NAMESPACE, ".EXPUNGED/Junk"),
+    ],
     ids=["folder", "namespace"],
 )
 def test_emptying_junk_under_lazy_expunge_teaches_nothing(extra, keeps):
