@@ -19,6 +19,8 @@ MAX_PARTS = 12
 
 _DAEMON = re.compile(rb"(?i)\b(?:mailer-daemon|postmaster|double-bounce)\b")
 _QUOTED_ID = re.compile(rb"(?i)message-id:\s{0,20}(<[^<>\s]{1,500}>)")
+_STATUS = re.compile(rb"(?<![\w./])[45]\.[0-7]\.\d{1,3}(?![\w/]|\.\d)|(?<!\S)[45][0-7]\d[ -]")
+_LINK = re.compile(rb"(?i)https?://|www\.|href")
 _NAMING_FIELDS = ("to", "cc", "x-failed-recipients")
 _REPORT_KINDS = ("multipart/", "text/", "message/", "image/")
 
@@ -42,6 +44,8 @@ def read_bounce(message: Message, delimiters: str) -> Bounce | None:
         if not part.kind.startswith(_REPORT_KINDS):
             return None
     texts = [p.content(PART_BYTES) for p in parts if p.kind.startswith(("text/", "message/"))]
+    if not _reports(message, b"\n".join(texts)):
+        return None
     returned = _returned_header(message)
     quoted = [first(returned, "message-id"), *_QUOTED_ID.findall(b"\n".join(texts))]
     quoted += [first(message.fields, name) for name in ("in-reply-to", "references")]
@@ -51,6 +55,15 @@ def read_bounce(message: Message, delimiters: str) -> Bounce | None:
     local = bool(returned) and began_here(message.fields) and not came_from_outside(returned)
     addresses = addresses_in(text, delimiters, MAX_ADDRESSES)
     return Bounce(list(ids)[:MAX_MESSAGE_IDS], addresses, local)
+
+
+def _reports(message: Message, text: bytes) -> bool:
+    """A few servers give no status. They give no link either, and a forger needs one."""
+    return (
+        any(part.kind.endswith("delivery-status") for part in message.parts)
+        or bool(first(message.fields, "x-failed-recipients") or _STATUS.search(text))
+        or not _LINK.search(text)
+    )
 
 
 def _returned_header(message: Message) -> Fields:

@@ -2,7 +2,7 @@ import pytest
 
 from mailnb.delivery.decision import Heading, decide, keep
 from mailnb.delivery.stamp import Recipient
-from testbed.mail import ALICE, ham, message
+from testbed.mail import ALICE, BOB, ham, message
 from testbed.people import SEEN, STRONG_HAM
 from testbed.shell import Shell
 from testbed.waves import JUNKERS, junk, phish
@@ -118,3 +118,14 @@ def test_the_record_shows_a_bare_logins_swept_copy_once(new_person, tmp_path):
     shell.run("sweep", "--yes")
     rows = person.spam.db.rows("SELECT owner, at, envelope_sender, rule, flagged FROM decisions")
     assert rows == [(ALICE, delivery.at, "x@y", "wave", 1)]
+
+
+def test_a_move_to_junk_is_a_third_label_and_a_delivery_there_is_not(alice):
+    junk(alice.spam, JUNKERS[:2])
+    alice.gets("Junk", raw=phish(10))
+    copy = alice.gets(raw=phish(11))
+    alice.sync()
+    assert not alice.spam.score(BOB, phish(12)).is_spam
+    alice.moves(copy, "INBOX", "Junk")
+    alice.sync()
+    assert alice.spam.score(BOB, phish(12)).rule == "wave"

@@ -151,6 +151,7 @@ def test_a_forged_bounce_needs_more_than_a_message_id(spam_filter):
     assert forged(bounce(sent(Message_ID="<another@example.org>"))) == "spam"
     assert forged(bounce().replace(SAM.encode(), b"other@example.com")) == "spam"
     assert forged(bounce(kind="application/zip")) == "spam"
+    assert forged(bounce().replace(b"550 5.1.1 no such user", b"see https://pills.test/")) == "spam"
     assert forged(FAILED + bounce()) == "spam"
     with opened(":memory:", sent(date=formatdate(time.time() - 8 * 86_400))) as later:
         assert (outcome(later, bounce(), sender=""), outcome(later, reply())) == ("spam", "reply")
