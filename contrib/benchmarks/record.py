@@ -1,0 +1,172 @@
+"""The record with a million verdicts: how fast it answers, and what it costs the proxy.
+
+    .venv/bin/python -m contrib.benchmarks.record [--proxy CORPUS] [--db postgresql://...]
+
+1,000 users share a month of mail, the first of them up to the limit for one user. Half of it has
+been learned as kept, and 2% has been corrected. Each command runs in this process, already
+imported, and the best of three is taken by the clock, so that a database server's work counts.
+
+With --proxy, two servers with that database take turns, one with `record_days = 0`. Their 20 users
+have learned the corpus's first 4,000 messages, and get its last 2,000, each copy made unique.
+"""
+
+import argparse
+import hashlib
+import random
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
+from mailnb import SpamFilter
+from mailnb.learning.lesson import Lesson
+from mailnb.store.factory import connect
+from mailnb.store.tables import record, rows
+from mailnb.store.tables.schema import MODELS, SEGMENTS
+from testbed.load import Sink, conclude, cpu_of_each
+from testbed.peers import Talk, as_sent
+from testbed.record import decision
+from testbed.servers.mailnb import Mailnb
+from testbed.shell import Shell
+
+USERS = [f"user{number}@example.org" for number in range(1000)]
+BUSIEST = USERS[0]
+LIMIT_SECONDS = 0.3
+CONNECTIONS = 20
+WORDS = "your order invoice meeting offer update account weekly news sale report reminder".split()  # noqa: SIM905
+COMMANDS = [
+    ("log",),
+    ("log", "--user", BUSIEST),
+    ("log", "--user", BUSIEST, "--subject", "no such text"),
+    ("log", "--sender", "shop7.example"),
+    ("log", "--sender", "nobody@nowhere.example"),
+    ("log", "--subject", "no such text"),
+    ("log", "--verdict", "unscored"),
+    ("report", "--user", BUSIEST),
+    ("report",),
+    ("report", "--since", "7d"),
+]
+
+
+def fill(location: str, count: int = 1_000_000) -> None:
+    """Labels get only the rows that the record is joined with: no features, and no model."""
+    mail = _month(count)
+    with closing(connect(location)) as db:
+        while batch := list(islice(mail, 50_000)):
+            labelled = [(one, at, *label) for at, one, label in batch if label]
+            with db.transaction():
+                record.write(db, [one for _, one, _ in batch])
+                db.run_many(
+                    "INSERT INTO ledger (owner, identity, label) VALUES (?, ?, ?)",
+                    [(one.user, one.identity, label) for one, _, label, _ in labelled],
+                )
+                db.run_many(
+                    "INSERT INTO history (owner, position, identity, at, label, source) "
+                    "VALUES (?, ?, ?, ?, ?, ?)",
+                    [(one.user, n, one.identity, one.at + 60, *how) for one, n, *how in labelled],
+                )
+        if "://" in location:
+            db.scrub()  # as autovacuum would have
+            db.rows("ANALYZE")
+
+
+def _month(count: int) -> Iterator[tuple[int, record.Decision, tuple[str, str] | None]]:
+    chance = random.Random(0)
+    for number in range(count):
+        user = BUSIEST if chance.random() < 0.017 else chance.choice(USERS)
+        verdict = chance.choices(("ham", "spam", "unsure"), (66, 30, 4))[0]
+        domain = f"shop{chance.randrange(5000)}.example"
+        one = decision(
+            number,
+            user,
+            verdict,
+            days_ago=29.9 * (1 - number / count),
+            author=f"The Shop <news@{domain}>",
+            envelope_sender=f"bounce-{number}@mail.{domain}",
+            subject=" ".join(chance.choices(WORDS, k=6)),
+            message_id=f"<{hashlib.md5(b'%d' % number).hexdigest()}@{domain}>",
+            queue_id=f"{number:010X}",
+            reply=f"250 2.0.0 <{user}> {number:022} Saved",
+        )
+        label = ("ham", "kept") if verdict == "ham" and chance.random() < 0.75 else None
+        if chance.random() < 0.02:
+            label = ("ham", "rescued from Junk") if verdict == "spam" else ("spam", "moved to Junk")
+        yield number, one, label
+
+
+def command_seconds(location: str) -> dict[str, float]:
+    def once(command: tuple[str, ...]) -> float:
+        began = time.perf_counter()
+        Shell(location, "/dev/null").run(*command)
+        return time.perf_counter() - began
+
+    return {" ".join(command): min(once(command) for _ in range(3)) for command in COMMANDS}
+
+
+def proxy_cost(location: str, corpus: str, rounds: int) -> tuple[float, float]:
+    """Messages per CPU-second of all a server's processes, with the record and without."""
+    mail = load(corpus)
+    users = [f"reader{number}@example.org" for number in range(CONNECTIONS)]
+    with SpamFilter(location) as spam:
+        if not spam.model_for(users[0]):
+            lessons = (Lesson.of(path.read_bytes(), label) for label, path in mail[:LEARNED])
+            spam.learn_many(users[0], lessons)
+            for table in (MODELS, SEGMENTS):
+                own = [row[1:] for row in rows.read(spam.db, table, users[0])]
+                rows.insert(spam.db, table, [(user, *row) for user in users[1:] for row in own])
+    latest = [as_sent(path.read_bytes()) for _, path in mail[-SCORED:]]
+
+    def send(server: Mailnb, user: str, messages: list[bytes]) -> None:
+        for raw in messages:
+            with Talk(server, "smtp") as talk:
+                if talk.send(raw + b"%d\r\n" % time.time_ns(), user) != [250]:
+                    raise SystemExit("A message was not taken.")
+
+    with Sink() as sink, ThreadPoolExecutor(CONNECTIONS) as clients:
+        serve = partial(Mailnb, "smtp", next_hop=sink.url, db=location)
+        with serve() as recording, serve(settings="record_days = 0") as plain:
+            shares = [latest[number::CONNECTIONS] for number in range(CONNECTIONS)]
+            for number in range(rounds + 1):
+                if number == 1:
+                    before = {server: cpu_of_each(server) for server in (recording, plain)}
+                for server in (recording, plain):
+                    list(clients.map(partial(send, server), users, shares))
+            used = [(cpu_of_each(server) - cpu).total() for server, cpu in before.items()]
+    return rounds * len(latest) / used[0], rounds * len(latest) / used[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--db", help="an empty database, or one that this has filled")
+    parser.add_argument("--verdicts", type=positive, default=1_000_000)
+    parser.add_argument("--proxy", metavar="CORPUS", help="a folder in the TREC layout")
+    parser.add_argument("--rounds", type=positive, default=10, help="of 2,000 messages each")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        location = options.db or str(Path(folder, "mailnb.db"))
+        with closing(connect(location)) as db:
+            if not db.rows("SELECT 1 FROM decisions LIMIT 1"):
+                fill(location, options.verdicts)
+            [(count,)] = db.rows("SELECT COUNT(*) FROM decisions")
+            print(f"{count:,} verdicts and their labels take {db.size() / 1e6:,.0f} MB")
+        checks = {
+            f"{seconds:.2f} s (at most {LIMIT_SECONDS}): {command}": seconds <= LIMIT_SECONDS
+            for command, seconds in command_seconds(location).items()
+        }
+        if options.proxy:
+            recording, plain = proxy_cost(location, options.proxy, options.rounds)
+            print(f"Messages per CPU-second: {recording:,.0f}, and {plain:,.0f} with no record")
+            cost = 1 - recording / plain
+            checks[f"the record costs the proxy {cost:.1%} (under 5%)"] = cost < 0.05
+    conclude(checks)
+
+
+if __name__ == "__main__":
+    main()
