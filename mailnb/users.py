@@ -48,6 +48,8 @@ class Users:
     def resolve(self, address: str) -> str:
         """The user for an envelope recipient or a login. Resolving twice changes nothing."""
         user = self._plain(address)
+        if user not in self._aliases:
+            return user
         chain = [user]
         while (user := self._aliases.get(user, user)) not in chain:
             chain.append(user)
@@ -72,8 +74,10 @@ class Users:
 
     def _plain(self, address: str) -> str:
         """Without its detail, but a mailbox that is known stays whole: mary-ann is not mary."""
-        *longer, shortest = self._readings(address)
-        return next(filter(self._is_mailbox, longer), shortest) if longer else shortest
+        readings = self._readings(address)
+        if len(readings) == 1:
+            return readings[0]
+        return next(filter(self._is_mailbox, readings[:-1]), readings[-1])
 
     def _is_mailbox(self, user: str) -> bool:
         login = bare_login(user)

@@ -23,6 +23,7 @@ import msgspec
 with atheris.instrument_imports(include=["mailnb", "aiosmtpd"]):
     from mailnb import SpamFilter
     from mailnb.delivery import log, milter, spamd
+    from mailnb.delivery.decision import Heading
     from mailnb.delivery.nexthop.smtp_client import Reply
     from mailnb.delivery.proxy.front_end import LmtpProxy, Proxy, Route, SmtpProxy
     from mailnb.delivery.service import Service
@@ -50,8 +51,9 @@ MAIL = b"X-Spam-Flag: YES\r\nMessage-ID: <1@x>\r\nReceived: by x\r\n id 1\r\n\r\
 
 
 class Scripted(Service):
-    async def score(self, recipients, renamed):
-        return [Verdict(len(renamed) % 11, 0.5) if r.wants_verdict else None for r in recipients]
+    async def score(self, recipients, renamed, sender, rest=b""):
+        verdict = Verdict(len(renamed) % 11, 0.5)
+        return [verdict if r.wants_verdict else None for r in recipients], Heading.of(renamed)
 
     async def teach(self, user, raw, label):
         return (True, False, None)[len(raw) % 3]
@@ -120,7 +122,7 @@ class LogCheck(logging.Handler):
 
 faults = []
 loop = asyncio.new_event_loop()
-service = Scripted("", SETTINGS)
+service = Scripted("", SETTINGS, "")
 proxy = Proxy(service, Route(TakesAll(), "mx", None, False))
 
 

@@ -65,7 +65,7 @@ class Service:
             start = memoryview(renamed)[:MAX_READ_BYTES]
             try:
                 scored, read = await self.scorers.run("score", (users, sender), start)
-                verdicts = dict(zip(users, scored, strict=True))
+                verdicts = {u: Verdict(*fields) for u, fields in zip(users, scored, strict=True)}
                 if len(start) == len(renamed) and not rest:
                     heading = Heading._make(read)
             except WorkError as error:

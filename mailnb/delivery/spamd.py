@@ -128,7 +128,8 @@ class _Exchange:
         # Exim speaks 1.2, and cannot read a report that has both Spam and Content-length.
         if gives_message or (request.verb != "CHECK" and request.version >= (1, 3)):
             headers.insert(0, f"Content-length: {len(body) + len(rest)}")
-        await self._send(wire.success(*headers), body, rest)
+        # rspamd reads only once, so the verdict's headers go out with the first line.
+        await self._send(wire.success(*headers) + body, rest)
 
     async def _tell(self, request: Request, raw: bytes) -> None:
         label = request.label()

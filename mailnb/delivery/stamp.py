@@ -6,6 +6,7 @@ A message that could not be scored, whatever the cause, has the verdict None and
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from mailnb.mail.splice import add_headers, rename_headers
 from mailnb.mail.verdict_headers import UPSTREAM_RULE, Headers, write_headers
@@ -54,17 +55,22 @@ class Stamper:
         self._shadow = settings.shadow
         # Incoming headers that start with this could be taken for ours.
         self.prefix = "X-Mailnb" if settings.shadow else "X-Spam"
+        self._recipient = lru_cache(maxsize=4096)(self._make_recipient)
 
     def recipient(self, address: str) -> Recipient:
         users = self._users
         try:
-            mode = users.policy(address).mode
-            return Recipient(address, users.resolve(address), mode, users.is_local(address))
+            # Whom an address stands for may change as mailboxes come, but nothing else does.
+            return self._recipient(address, users.resolve(address))
         except AddressError:
             local = True
             with suppress(AddressError):
                 local = users.is_local(f"postmaster@{domain_of(address)}")
             return Recipient(address, None, self._site_mode if local else "off", local)
+
+    def _make_recipient(self, address: str, user: str) -> Recipient:
+        users = self._users
+        return Recipient(address, user, users.policy(address).mode, users.is_local(address))
 
     def rename(self, raw: bytes) -> bytes:
         """The message as it is scored, and as local recipients get it below our headers."""

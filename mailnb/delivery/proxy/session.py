@@ -39,6 +39,9 @@ class Session(SMTP):
     command_size_limits = defaultdict(lambda: MAX_COMMAND_BYTES)  # noqa: RUF012
 
     client: Client
+    transport: asyncio.Transport | None
+    _paused: bool
+    _reader: Any
 
     def __init__(self, service: Service, hostname: str, tls: ssl.SSLContext | None) -> None:
         self.service = service
@@ -52,11 +55,11 @@ class Session(SMTP):
             _NoHooks(), hostname=hostname, ident="mailnb", enable_SMTPUTF8=True, loop=loop
         )
         self.tls_context = tls
+        self._smtp_methods = {verb: getattr(self, "smtp_" + verb) for verb in self.VERBS}
 
     def __dir__(self) -> list[str]:
-        # aiosmtpd finds its commands by inspection, for each connection. This leaves out AUTH,
-        # and nine tenths of the cost.
-        return [f"smtp_{verb}" for verb in self.VERBS]
+        # aiosmtpd would find its commands, AUTH among them, by inspection for each connection.
+        return []
 
     @property
     def gone(self) -> bool:
@@ -64,7 +67,8 @@ class Session(SMTP):
 
     @property
     def unread(self) -> bytearray:
-        return cast(bytearray, cast(Any, self._reader)._buffer)
+        unread: bytearray = self._reader._buffer
+        return unread
 
     async def push(self, status: str | bytes) -> None:
         if self.gone:
@@ -72,7 +76,7 @@ class Session(SMTP):
         text = status if isinstance(status, str) else status.decode()
         # aiosmtpd would repeat an unknown command, control characters and all.
         self._write("500 5.5.2 Unknown command" if text.startswith("500 Error: command") else text)
-        if cast(Any, self)._paused:
+        if self._paused:
             await self._writer.drain()
 
     async def reply(self, status: str) -> None:
@@ -116,8 +120,14 @@ class Session(SMTP):
         except OSError as error:
             complain(f"TLS with a client failed: {error or 'connection lost'}")
             raise
-        self.transport = cast(Any, self._reader)._transport = self._writer.transport
+        self.transport = self._reader._transport = cast(asyncio.Transport, self._writer.transport)
         self.secure = True
+
+    @syntax("QUIT")
+    async def smtp_QUIT(self, arg: str) -> None:
+        """aiosmtpd's own cancels the session's task, which costs more than ending its loop."""
+        self.hang_up("221 2.0.0 Bye")
+        self.transport = None
 
     @syntax("VRFY <address>")
     async def smtp_VRFY(self, arg: str) -> None:
@@ -144,14 +154,15 @@ class Session(SMTP):
         """Give up the transaction in progress, if there is one."""
 
     def _write(self, status: str) -> None:
-        self._held_replies.append(status)
-        text = "\r\n".join(self._held_replies) + "\r\n"
-        self._held_replies.clear()
+        assert self.transport
+        if self._held_replies:
+            status = "\r\n".join([*self._held_replies, status])
+            self._held_replies.clear()
         self._active = time.monotonic()
-        cast(asyncio.Transport, self.transport).write(text.encode())
+        self.transport.write(f"{status}\r\n".encode())
 
     def _close(self) -> None:
-        if transport := cast(asyncio.Transport | None, self.transport):
+        if transport := self.transport:
             # A client that reads nothing would keep a closing connection open for ever.
             if not transport.is_closing() and transport.get_write_buffer_size():
                 self.loop.call_later(CLOSE_SECONDS, transport.abort)

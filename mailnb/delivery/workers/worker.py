@@ -1,11 +1,16 @@
 """A process that scores, or that learns what spamd is told."""
 
+from operator import attrgetter
 from typing import Any
 
 from mailnb.delivery.decision import Heading
 from mailnb.delivery.workers.jobs import Worker
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.spamfilter import SpamFilter
+from mailnb.verdict import Verdict
+
+# Plain tuples are pickled and read several times faster.
+_as_tuple = attrgetter(*Verdict.__match_args__)
 
 
 class Scorer(Worker):
@@ -16,7 +21,8 @@ class Scorer(Worker):
         if job == "score":
             users, sender = argument
             heading = Heading.of(raw, recorded=bool(self.settings.record_days))
-            return self._filter.score_each(users, raw, sender), tuple(heading)
+            verdicts = self._filter.score_each(users, raw, sender)
+            return list(map(_as_tuple, verdicts)), tuple(heading)
         if job == "teach":
             user, label = argument
             if label is None:
