@@ -20,6 +20,7 @@ from mailnb.learning.parallel import in_parallel
 from mailnb.mail.headers import Fields
 from mailnb.mailboxes.files import Mail
 from mailnb.mailboxes.roles import Role
+from mailnb.mailboxes.skips import Skipped
 from mailnb.mailboxes.sorting import SortedMail
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import Label
@@ -51,7 +52,7 @@ def train(
         tally = Tally(spam_filter.users.resolve(user), spam_filter.db.name)
         note_sent = partial(spam_filter.rulings.note_sent, user)
         labelled = _labelled(mail.read(tally, "Learning"), given, tally, note_sent)
-        for batch in in_batches(_lessons(labelled, tally)):
+        for batch in in_batches(_lessons(labelled, partial(mail.skip, tally))):
             tally.add(spam_filter.learn_many(user, batch))
         if tally.outcomes:
             spam_filter.settle(user)
@@ -150,16 +151,20 @@ def _labelled(
     note_sent(sent)
 
 
-def _lessons(labelled: Iterable[tuple[_Labelled, bytes]], tally: Tally) -> Iterator[Lesson]:
+def _lessons(
+    labelled: Iterable[tuple[_Labelled, bytes]], skip: Callable[[Skipped], None]
+) -> Iterator[Lesson]:
     """The ham comes first, and keeps its label if it turns up among the spam too."""
     wanted = set()
     for message, _, lesson in in_parallel(_to_learn, labelled):
-        if lesson.label == "ham":
-            wanted.add(lesson.identity)
-        elif lesson.identity in wanted:
-            tally.skip("given as spam, but also as ham", message.name)
-            continue
-        yield lesson
+        if lesson.refusal:
+            skip(Skipped(message.name, lesson.refusal, fault=True))
+        elif lesson.label == "spam" and lesson.identity in wanted:
+            skip(Skipped(message.name, "given as spam, but also as ham"))
+        else:
+            if lesson.label == "ham":
+                wanted.add(lesson.identity)
+            yield lesson
 
 
 def _to_learn(message: _Labelled, raw: bytes) -> Lesson:

@@ -9,6 +9,7 @@ from typing import IO
 
 from mailnb.errors import MailnbError
 from mailnb.mail.identity import identity
+from mailnb.mail.original import original_of
 from mailnb.mailboxes.files import MAX_MESSAGE_BYTES, Mail
 from mailnb.mailboxes.skips import Skips
 from mailnb.printable import printable
@@ -58,8 +59,11 @@ def in_arrival_order(
     """Each message once. An mbox cannot be read out of order, so all wait in `spool`."""
     found: dict[bytes, tuple[float, Sample]] = {}
     for label, message in mail:
-        key = identity(message.raw)
-        if key not in found:
+        original = original_of(message.raw, spam=label == "spam")
+        key = identity(original.raw)
+        if original.refusal:
+            skips.skip(original.refusal, message.name)
+        elif key not in found:
             read = partial(_unspool, spool, spool.tell(), len(message.raw))
             found[key] = (message.arrived or 0, Sample(label, message.name, read))
             _spool(spool, message.raw)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mailnb.evaluation import metrics
 from mailnb.evaluation.metrics import Rate, Scores
 from mailnb.learning.lesson import Lesson
+from mailnb.mail.original import original_of
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import LABELS, Explanation, Label, Reason, Verdict
 
@@ -59,7 +60,8 @@ class Results:
         """Score a message and record it. A mistake is explained now, before the model changes."""
         verdict = spam_filter.score_features(USER, truth.features)
         if self._is_among_worst(truth.label, verdict):
-            why = spam_filter.explain(USER, raw)
+            original = original_of(raw, spam=truth.label == "spam", deliberate=truth.strong)
+            why = spam_filter.explain(USER, original.raw)
             reasons = why.views, _misleading(why, truth.label)
             worst = self.mistakes[truth.label]
             worst.append(Mistake(name, truth.sender, truth.subject, verdict.score, *reasons))

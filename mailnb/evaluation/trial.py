@@ -87,15 +87,15 @@ class Trial:
     def _distinct(self, mail: Iterable[tuple[Item, bytes]]) -> Iterator[tuple[Item, bytes, Lesson]]:
         """Gmail shows a message under each of its labels, and no test may be of learned mail."""
         for item, raw, lesson in in_parallel(_lesson, mail):
-            if lesson.identity in self._seen:
-                self._skips.skip("a second copy", f"a message in {item.folder}")
+            if lesson.refusal or lesson.identity in self._seen:
+                self._skips.skip(lesson.refusal or "a second copy", f"a message in {item.folder}")
             else:
                 self._seen.add(lesson.identity)
                 yield item, raw, lesson
 
 
 def _lesson(item: Item, raw: bytes) -> Lesson:
-    return Lesson.of(raw, item.label, source="trial")
+    return Lesson.of(raw, item.label, strong=not item.passive, source="trial")
 
 
 def _share_of(items: list[Item]) -> int:

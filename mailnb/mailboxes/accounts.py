@@ -93,6 +93,12 @@ def single_account(own: AccountSettings, users: Users) -> Account:
     maildir = own.maildir and own.maildir.absolute()
     watch = own.watch or own.filter
     account = Account(users.resolve(own.user), "", login, own, maildir, watch, own.filter)
+    # `--user alice+x` is alice, unless the mailbox itself has that name.
+    names = {bare_login(name).lower() for name in (maildir.parts if maildir else [login])}
+    if account.user != own.user and bare_login(own.user).lower() in names:
+        account = replace(
+            account, refusal=_merging(_owners(users.settings).resolve(own.user), users)
+        )
     return replace(account, key=_digest(account))
 
 
@@ -113,8 +119,7 @@ def server_accounts(settings: Settings) -> list[Account]:
     if not (server := settings.sync.server):
         return []
     users = Users(settings)
-    # A login is a mailbox, so no part of it is a detail: mary-ann is not mary.
-    owners = Users(msgspec.structs.replace(settings, recipient_delimiter=""))
+    owners = _owners(settings)
     watched = {owners.resolve(login) for login in server.watch}
     accounts: dict[tuple[str, str], Account] = {}
     for login, maildir in sorted(set(_server_logins(server))):
@@ -123,13 +128,9 @@ def server_accounts(settings: Settings) -> list[Account]:
         except AddressError as error:
             _left_out(f"a login: {error}")
             continue
-        account = Account(user, SERVER_KEY, login, server, maildir, user in watched)
-        if (other := users.resolve(user)) != user:
-            refusal = (
-                f"`recipient_delimiter` would make {user} the user {other}. To keep them apart, "
-                f'add the line [users."{user}"] to the settings.'
-            )
-            account = replace(account, refusal=refusal)
+        account = Account(
+            user, SERVER_KEY, login, server, maildir, user in watched, refusal=_merging(user, users)
+        )
         if login.lower() not in (user, bare_login(user)) or (user, SERVER_KEY) in accounts:
             account = replace(account, key=_digest(account))
         accounts[user, account.key] = account
@@ -158,6 +159,21 @@ def find_message(
                 for _, raw in mailbox.fetch(folder, mailbox.find(folder, message_id)[-1:]):
                     return folder, raw
     return None
+
+
+def _owners(settings: Settings) -> Users:
+    """A login is a mailbox, so no part of it is a detail: mary-ann is not mary."""
+    return Users(msgspec.structs.replace(settings, recipient_delimiter=""))
+
+
+def _merging(owner: str, users: Users) -> str:
+    """The refusal, if a mailbox's owner would be taken for another user."""
+    if (other := users.resolve(owner)) == owner:
+        return ""
+    return (
+        f"`recipient_delimiter` would make {owner} the user {other}. To keep them apart, add the "
+        f'line [users."{owner}"] to the settings.'
+    )
 
 
 def _unmixed(accounts: list[Account]) -> list[Account]:

@@ -61,7 +61,12 @@ _FIELD_NAME = re.compile(rb"[!-9;-~]{1,998}[ \t]*:|>?From ")
 _FROM_LINE = re.compile(rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*:)([^\n]*)\n")
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")  # Apple Mail's: the length, the message, a plist
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_MAIL_FIELDS = {"from", "to", "subject", "received", "message-id", "return-path", "delivered-to"}
+# A header that has one of the fields that only mail has.
+_MAIL_HEADER = re.compile(
+    rb"(?i)(?:(?:[!-9;-~]++[ \t]*+:|[ \t]|>?From )[^\n]*+\n){0,10000}?"
+    rb"(?:from|to|subject|received|message-id|return-path|delivered-to)[ \t]*:"
+)
+_MBOX_FIELD = re.compile(rb"(?i)\nx-(?:imap|mozilla-status2?|status|gmail-labels|gm-thrid)[ \t]*:")
 _MAILDIR_NAME = re.compile(r"(\d{9,10})\.")
 _MH_DELETED = re.compile(r"[,#]\d+\Z")
 _MBOX_SUFFIXES = re.compile(r"(?i)(\.(sbd|mbox|mbx|gz|bz2|xz))+$")
@@ -95,7 +100,7 @@ class Mail:
 
     @property
     def fields(self) -> Fields:
-        return _fields(self.raw)
+        return read_fields(_header(self.raw))
 
     @property
     def arrived(self) -> float | None:
@@ -307,11 +312,12 @@ def _message(entry: bytes | None, name: str, file: _File, *, in_mbox: bool) -> M
     raw, filed, folder = entry, file.filed, file.directory.folder
     if from_line := _FROM_LINE.match(entry):
         raw, filed = entry[from_line.end() :], _timestamp(from_line[1].partition(b" ")[2]) or filed
-    fields = _fields(raw)
-    if not any(field in _MAIL_FIELDS for field, _ in fields):
+    if not _MAIL_HEADER.match(raw):
         return Skipped(name, _NOT_MAIL)
     labels: tuple[str, ...] = ()
     if in_mbox:
+        header = _header(raw)
+        fields = read_fields(header) if _MBOX_FIELD.search(b"\n" + header) else []
         if first(fields, "x-imap") and b"FOLDER INTERNAL DATA" in first(fields, "subject"):
             return Skipped(name, _NOT_MAIL)
         if _is_deleted(fields):
@@ -340,8 +346,8 @@ def _is_deleted(fields: Fields) -> bool:
     return bool(re.fullmatch(rb"[AFTR]*D[AFTR]*\s*", first(fields, "x-status")))
 
 
-def _fields(raw: bytes) -> Fields:
-    return read_fields(raw[: found.end()] if (found := _BLANK_LINE.search(raw)) else raw)
+def _header(raw: bytes) -> bytes:
+    return raw[: found.end()] if (found := _BLANK_LINE.search(raw)) else raw
 
 
 def _timestamp(text: bytes) -> float | None:

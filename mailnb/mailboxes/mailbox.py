@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import msgspec
-from imapclient import imap_utf7
 
 from mailnb.errors import MailnbError
 from mailnb.mailboxes.roles import Role
@@ -39,7 +38,9 @@ def flags_from(names: Iterable[str]) -> int:
 
 def folder_name(name: bytes) -> str:
     """Servers write modified UTF-7, and programs that copy mailboxes often write UTF-8."""
-    if name.isascii():
+    if b"&" in name and name.isascii():
+        from imapclient import imap_utf7  # slow to import, and most commands never need it
+
         with suppress(UnicodeError):
             # UTF-7 can also spell NUL and half a surrogate pair, which nothing can store.
             if b"\0" not in (decoded := str(imap_utf7.decode(name))).encode():

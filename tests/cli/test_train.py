@@ -1,7 +1,7 @@
 import pytest
 
 from mailnb import SpamFilter
-from testbed.mail import ALICE, BOB, ham, spam, trained_filter
+from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
 from testbed.shell import Shell, folder_of
 
 TRAIN = ("train", "--user", ALICE)
@@ -151,3 +151,17 @@ def test_junk_and_trash_that_a_glob_matched_are_not_ham(shell, tmp_path, pattern
     assert labels() == ["ham", "ham", None, None]
     shell.run(*glob, "--spam", junk, "--ham", trash)
     assert labels() == ["ham", "ham", "spam", "ham"]
+
+
+def test_train_notes_whom_the_user_wrote_to(shell, tmp_path):
+    wrote = message(from_=ALICE, to="dan@example.net", Message_ID="<q1@example.org>")
+    folder_of(tmp_path / "mail/Sent", [wrote])
+    folder_of(tmp_path / "mail/Inbox", map(ham, range(30)))
+    junk = folder_of(tmp_path / "junk", map(spam, range(1, 31)))
+    shell.run("train", "--user", ALICE, "--ham", tmp_path / "mail", "--spam", junk)
+    reply = b"From: dan@example.net\r\nIn-Reply-To: <q1@example.org>\r\n" + b"".join(
+        line for line in spam().splitlines(True) if not line.startswith(b"From:")
+    )
+    with SpamFilter(shell.db) as spam_filter:
+        stranger = reply.replace(b"dan@", b"eve@")
+        assert [spam_filter.score(ALICE, raw).is_spam for raw in (stranger, reply)] == [True, False]

@@ -6,28 +6,12 @@ from mailnb import MailnbError, SpamFilter
 from mailnb.learning.lesson import Lesson
 from mailnb.mail.identity import identity
 from testbed.mail import ham, spam
+from testbed.wrappers import forward, report
 
 OUTSIDE = b"Received: from a (out.example.net [192.0.2.7]) by mx.example.org with ESMTPS; today\r\n"
 LOGIN = OUTSIDE.replace(b"ESMTPS", b"ESMTPSA")
 DELIVERY = b"Received: from mx ([10.0.0.2]) by imap.example.org with LMTP; today\r\n"
 SPAM = OUTSIDE + spam(1)
-
-
-def mixed(header, *parts):
-    mark = b"w%d" % sum(map(len, parts))
-    body = b"".join(b"--%s\r\n%s\r\n" % (mark, part) for part in (b"\r\nA note.", *parts))
-    kind = b"Content-Type: multipart/mixed; boundary=%s\r\n\r\n" % mark
-    return header + kind + body + b"--%s--\r\n" % mark
-
-
-def report(raw, kind=b"message/rfc822"):
-    header = b"Received: from localhost by mx.example.org\r\n\twith SpamAssassin; today\r\n"
-    return mixed(header, b"Content-Type: %s; x-spam-type=original\r\n\r\n%s" % (kind, raw))
-
-
-def forward(*messages, to=b"spam@example.org", part=b"Content-Type: message/rfc822"):
-    header = b"From: bob@example.org\r\nTo: %s\r\nSubject: Fwd: look\r\n" % to
-    return mixed(header, *(b"%s\r\n\r\n%s" % (part, raw) for raw in messages))
 
 
 def learned(raw, label="spam", **how):

@@ -4,8 +4,10 @@ import pytest
 
 from mailnb.errors import MailnbError
 from mailnb.mailboxes import secrets
-from mailnb.mailboxes.accounts import accounts_of, all_accounts
+from mailnb.mailboxes.accounts import accounts_of, all_accounts, single_account
 from mailnb.settings import load_settings
+from mailnb.settings.sync import AccountSettings, SyncSettings
+from mailnb.users import Users
 
 MASTER = '[sync.server]\nimap = "imaps://mailnb@mail.example.org"\npassword_env = "MASTER"\n'
 
@@ -72,7 +74,7 @@ def test_an_address_finds_its_bare_logins_account(read):
         ('imap = "imaps://a:hunter2/x@h"', "bad host or port"),
         ('imap = "mail.example.org"', "needs a scheme, a login and a host"),
         ('imap = "imaps://a@h"', "exactly one of `password_file`"),
-        ('imap = "imaps://a@h"\npassword = "hunter2"', "unknown field `password`"),
+        ('imap = "imaps://a@h"\npassword = "hunter2"', "has no setting `password`"),
         ('imap = "imaps://a@h"\nmaildir = "m"', "either `imap` or `maildir`"),
         ('maildir = "m"\nfilter = true', "over IMAP only"),
         ('maildir = "m"\n[sync.server]\nmaildir = "/var/vmail/%d/%n"', "must be a pattern"),
@@ -103,3 +105,27 @@ def test_passwords_come_from_a_command_or_the_environment(read, monkeypatch):
     ):
         with pytest.raises(MailnbError, match=says):
             password(line)
+
+
+@pytest.mark.parametrize(
+    "table", [MASTER + "users = {names}", '[sync.server]\nmaildir = "{{user}}"']
+)
+def test_logins_that_hold_a_delimiter_stay_apart(read, tmp_path, table):
+    names = ["mary", "mary+1", "mary-ann", "mary-lou"]
+    for name in names:
+        (tmp_path / name).mkdir()
+    settings = read('recipient_delimiter = "+-"\n' + table.format(names=names))
+    assert [(each.user, each.refusal) for each in all_accounts(settings)] == [
+        (n, "") for n in names
+    ]
+
+
+def test_a_mailbox_that_would_be_merged_with_another_is_refused_with_the_remedy(read, tmp_path):
+    def account(text):
+        own = AccountSettings(user="mary-ann", maildir=tmp_path / "mary-ann")
+        return single_account(own, Users(read(f'recipient_delimiter = "+-"\n{text}')))
+
+    with pytest.raises(MailnbError, match=r'add the line \[users."mary-ann"\]'):
+        account("").open(SyncSettings())
+    named = account('[users."mary-ann"]')
+    assert (named.user, named.refusal) == ("mary-ann", "")

@@ -27,11 +27,14 @@ class MailPaths:
         items = ((path, item) for path, source in self._sources.items() for item in source)
         for path, item in with_progress(items, doing) if self._sources else ():
             if isinstance(item, Skipped):
-                tally.skip(item.reason, item.name)
-                self._fault = self._fault or (item if item.fault else None)
+                self.skip(tally, item)
             else:
                 self._found = True
                 yield path, item
+
+    def skip(self, tally: Skips, skipped: Skipped) -> None:
+        tally.skip(skipped.reason, skipped.name)
+        self._fault = self._fault or (skipped if skipped.fault else None)
 
     def fail_if_unread(self) -> None:
         """Call after the report, so that a script can tell when mail was missed."""

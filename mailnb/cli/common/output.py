@@ -1,16 +1,16 @@
-"""How commands report: text or JSON on stdout, progress on stderr."""
+"""How commands report: text or JSON on stdout, progress on stderr.
+
+rich is imported only where it is used, which a script or a worker need never wait for.
+"""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
 import click
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Table
-from rich.text import Text
 
 from mailnb.printable import printable
 
@@ -33,6 +33,10 @@ def json_time(seconds: float) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Cells may hold a sender's text: none is read as markup or as a control sequence."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
@@ -43,11 +47,15 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def with_progress(items: Iterable[Item], doing: str, total: int | None = None) -> Iterator[Item]:
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with Progress(*columns, console=console, transient=True) as bar:
         yield from bar.track(items, total=total, description=doing)
 
 

@@ -1,6 +1,6 @@
 """How `score` and `explain` give verdicts as JSON."""
 
-from dataclasses import asdict
+import msgspec
 
 from mailnb.cli.common.output import print_json
 from mailnb.cli.common.tally import Tally
@@ -8,7 +8,8 @@ from mailnb.verdict import Verdict
 
 
 def verdict_as_json(name: str, verdict: Verdict) -> dict[str, object]:
-    return {"name": name, "verdict": verdict.name, "is_spam": verdict.is_spam, **asdict(verdict)}
+    fields = msgspec.to_builtins(verdict)
+    return {"name": name, "verdict": verdict.name, "is_spam": verdict.is_spam, **fields}
 
 
 def print_verdicts_as_json(tally: Tally, messages: list[dict[str, object]]) -> None:
