@@ -222,7 +222,7 @@ def _symbols(verdict: Verdict | None) -> bytes:
     symbols = [f"MAILNB_{verdict.name.upper() if verdict else 'UNSURE'}"]
     if verdict and verdict.rule:
         kind = verdict.rule.split()[0]
-        symbols.append(_RULE_SYMBOLS.get(kind, f"MAILNB_{kind.upper()}"))
+        symbols.append(_RULE_SYMBOLS.get(kind, "MAILNB_" + verdict.rule.upper().replace(" ", "_")))
     return ",".join(symbols).encode()
 
 
