@@ -134,8 +134,8 @@ def small_site(how, mailboxes, moves):
             person = ImapPerson(dovecot, user)
             # Each is moved at once, so no pass has seen it where it was delivered.
             source, target, label, headers = WAYS[number % 2]
-            dovecot.deliver(user, delivered(headers=headers))
-            *_, mail = person.holds(source).values()
+            dovecot.deliver(user, sent := delivered(headers=headers))
+            [mail] = (raw for raw in person.holds(source).values() if raw.endswith(sent))
             person.move(mail, source, target)
             started, ledger = time.monotonic(), Ledger(site.spam.db, user)
             entry = wait_for(partial(ledger.entry, identity(mail)), "the move")

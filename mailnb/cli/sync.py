@@ -23,6 +23,7 @@ from mailnb.feedback.report import Report
 from mailnb.feedback.schedule.runner import Runner
 from mailnb.mailboxes.accounts import Account, accounts_of, all_accounts
 from mailnb.printable import printable
+from mailnb.server import heap
 from mailnb.settings import Settings
 
 
@@ -62,6 +63,7 @@ def sync(
     accounts = [_as_configured(given, settings)] if given else _configured(settings, user)
     if filtering:
         accounts = _filtered(accounts)
+    heap.share_among_threads()
     logging.basicConfig(format="%(message)s")
     with closing(Runner(context.db, settings, dry_run=dry_run)) as runner:
         # A database that cannot be opened is an error now, and only once.

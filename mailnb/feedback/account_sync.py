@@ -20,6 +20,7 @@ from mailnb.feedback.changes.reading import Reader
 from mailnb.feedback.imap_filter import ImapFilter, junk_folder
 from mailnb.feedback.records import ATTEMPTS, Borrow, Records
 from mailnb.feedback.report import PERHAPS_RESCUED, UNREADABLE, Junked, Report
+from mailnb.feedback.schedule.turns import turns
 from mailnb.feedback.sent import read_sent
 from mailnb.feedback.status import note_pass
 from mailnb.feedback.sweep import Sweeper
@@ -114,6 +115,7 @@ class AccountSync:
             mailbox.close()
 
     def _alive(self) -> None:
+        turns.stand_by()
         self.active_at = time.monotonic()
 
     def _run(self, mailbox: Mailbox, report: Report) -> None:

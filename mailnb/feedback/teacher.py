@@ -3,10 +3,9 @@
 Mail is fetched and read before a transaction begins. What is not yet learned stays due.
 """
 
-import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from itertools import chain, zip_longest
 
 from msgspec.structs import replace
@@ -16,34 +15,13 @@ from mailnb.feedback.bodies import Bodies
 from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, Borrow, Records
 from mailnb.feedback.report import UNREADABLE, Report
 from mailnb.feedback.rules import DELIBERATE, TEACHINGS, Called, Cause, Memory, learned
+from mailnb.feedback.schedule.turns import turns
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.mailboxes.mailbox import MailboxError
 
 # A pass that learns this many has probably learned them out of order.
 BULK = 20
-# Longer than a writer that waits for SQLite's lock sleeps between two tries.
-BULK_PAUSE_SECONDS = 0.12
-
-
-class _Turns:
-    """Bulk learning writes one account at a time, and leaves the lock free in between."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._next_at = 0.0
-
-    @contextmanager
-    def take(self) -> Iterator[None]:
-        with self._lock:
-            time.sleep(max(0, self._next_at - time.monotonic()))
-            try:
-                yield
-            finally:
-                self._next_at = time.monotonic() + BULK_PAUSE_SECONDS
-
-
-_turns = _Turns()
 
 
 class Teacher:
@@ -72,7 +50,7 @@ class Teacher:
     def settle(self) -> None:
         state, outcomes = self._records.state, self._report.outcomes
         if state.unsettled:
-            with _turns.take(), self._borrow() as spam:
+            with turns.take(), self._borrow() as spam:
                 spam.settle(self._user)
             state.unsettled = 0
         elif Outcome.NEW in outcomes or Outcome.RELABELLED in outcomes:
@@ -116,7 +94,7 @@ class Teacher:
             state.last_move_at = time.time()
         if bulk or state.unsettled or self._report.first:
             state.unsettled += len(lessons)
-        turn = _turns.take() if bulk else nullcontext()
+        turn = turns.take() if bulk else nullcontext()
         with turn, self._borrow() as spam:
             since = time.time()
             with spam.learner(self._user) as learner:

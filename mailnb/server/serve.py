@@ -1,7 +1,6 @@
 """`mailnb serve`: starts the workers and the listeners, reloads on SIGHUP, drains on SIGTERM."""
 
 import asyncio
-import ctypes
 import gc
 import os
 import resource
@@ -15,12 +14,12 @@ from pathlib import Path
 
 import uvloop
 
-from mailnb.delivery.limits import LARGE_BYTES
 from mailnb.delivery.log import fault, log, start_logging
 from mailnb.delivery.proxy.front_end import LmtpProxy, Proxy, Route, SmtpProxy
 from mailnb.delivery.service import Service
 from mailnb.errors import SettingsError
 from mailnb.printable import printable
+from mailnb.server import heap
 from mailnb.server.background import Background
 from mailnb.server.listeners import BACKLOG, Factory, bind, bound_address, streams
 from mailnb.server.monitor import Monitor
@@ -32,13 +31,12 @@ from mailnb.settings.serve import LISTENERS
 Configuration = Callable[[], tuple[str, Settings]]
 
 FIXED_AT_START = (*LISTENERS, "socket_mode", "socket_group", "workers")
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def serve(configuration: Configuration) -> None:
     """Returns after SIGTERM or SIGINT."""
     start_logging()
-    _return_large_blocks()
+    heap.return_large_blocks()
     uvloop.run(Server(configuration).run())
 
 
@@ -170,13 +168,6 @@ def _allow_open_files(settings: Settings) -> None:
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _return_large_blocks() -> None:
-    """Left alone, glibc moves messages of up to 32 MiB into its heap, and keeps the holes."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
-        mallopt(M_TRIM_THRESHOLD, 8 * LARGE_BYTES)
 
 
 def _notify(state: str) -> None:

@@ -10,7 +10,8 @@ from contextlib import closing, suppress
 from functools import partial
 
 from mailnb.delivery.log import complain, fault
-from mailnb.server import child
+from mailnb.feedback.schedule.turns import turns
+from mailnb.server import child, heap
 from mailnb.server.background import PULSE
 from mailnb.settings import Settings
 
@@ -19,6 +20,7 @@ SITE_MODEL_SECONDS = 120
 
 
 def main() -> None:
+    heap.share_among_threads()
     db, settings, stop = child.begin()
     threading.Thread(target=_keep_site_model, args=(db, settings, stop), daemon=True).start()
     if settings.sync.server or settings.sync.accounts:
@@ -39,6 +41,7 @@ def _sync(db: str, settings: Settings, stop: threading.Event) -> None:
 
 
 def _send_pulse(good_at: float) -> None:
+    heap.trim()
     with suppress(OSError):  # the server has gone, and `stop` is about to be set
         os.write(sys.stdin.fileno(), PULSE.pack(good_at))
 
@@ -50,7 +53,7 @@ def _keep_site_model(db: str, settings: Settings, stop: threading.Event) -> None
 
         pause = SITE_MODEL_SECONDS
         try:
-            with SpamFilter(db, settings) as spam_filter:
+            with turns.take(), SpamFilter(db, settings) as spam_filter:
                 spam_filter.update_site_model()
         except Exception as error:
             complain(f"the site model was not updated: {fault(error)}")

@@ -59,6 +59,7 @@ class _Held(NamedTuple):
 
 class SegmentCache:
     def __init__(self, db_name: str) -> None:
+        self.memory_bytes = MEMORY_BYTES
         self._db_name = db_name
         self._held: OrderedDict[str, _Held] = OrderedDict()
         self._bytes = 0
@@ -122,7 +123,7 @@ class SegmentCache:
             self._bytes -= old.cost
         self._held[owner] = held
         self._bytes += held.cost
-        while self._bytes > MEMORY_BYTES:
+        while self._bytes > self.memory_bytes:
             self._bytes -= self._held.popitem(last=False)[1].cost
             self._crowded = self._db_name != MEMORY
 

@@ -30,6 +30,7 @@ from mailnb.store.tables.leases import AccountKey
 
 # Each has a connection to the database and a cache of models.
 FILTERS = 3
+CACHE_BYTES = 12 << 20
 # An account with a long backlog gives up its connection to the next one this often.
 TURN_SECONDS = 20
 # Work that gets no further in so many of [sync]'s timeouts has hung. One command may take ten.
@@ -65,7 +66,9 @@ class Runner:
     def borrow(self) -> Iterator[SpamFilter]:
         spam = self._filters.get()
         try:
-            spam = spam or SpamFilter(self._db, self._settings)
+            if spam is None:
+                spam = SpamFilter(self._db, self._settings)
+                spam.models.cache.memory_bytes = CACHE_BYTES
             yield spam
         finally:
             self._filters.put(spam)

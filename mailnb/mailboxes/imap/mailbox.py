@@ -36,7 +36,7 @@ from mailnb.printable import printable
 from mailnb.settings.sync import ImapAddress, SyncSettings
 
 BATCH = 200
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 2 << 20
 # How many of a folder's unreadable messages one pass singles out. Each may cost a new login.
 MAX_UNREADABLE = 50
 # IDLE tells of one folder only, so the others are asked about this often.
