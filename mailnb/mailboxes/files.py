@@ -67,6 +67,7 @@ _MAIL_HEADER = re.compile(
     rb"(?:from|to|subject|received|message-id|return-path|delivered-to)[ \t]*:"
 )
 _MBOX_FIELD = re.compile(rb"(?i)\nx-(?:imap|mozilla-status2?|status|gmail-labels|gm-thrid)[ \t]*:")
+_RECEIVED = re.compile(rb"(?i)\nreceived[ \t]*:(.*+(?:\n[ \t].*+)*+)")
 _MAILDIR_NAME = re.compile(r"(\d{9,10})\.")
 _MH_DELETED = re.compile(r"[,#]\d+\Z")
 _MBOX_SUFFIXES = re.compile(r"(?i)(\.(sbd|mbox|mbx|gz|bz2|xz))+$")
@@ -105,9 +106,9 @@ class Mail:
     @property
     def arrived(self) -> float | None:
         """Seconds since 1970, from the best witness: the sender's Date comes late in the list."""
-        fields = self.fields
-        received = _timestamp(first(fields, "received").rpartition(b";")[2])
-        return received or self.filed or _timestamp(first(fields, "date")) or self.modified
+        found = _RECEIVED.search(b"\n" + _header(self.raw))
+        received = _timestamp(found[1].rpartition(b";")[2]) if found else None
+        return received or self.filed or _timestamp(first(self.fields, "date")) or self.modified
 
 
 class _Directory(NamedTuple):
