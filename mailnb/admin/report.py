@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mailnb.admin.mail_log import among, correction
 from mailnb.delivery.decision import kept_since
@@ -34,6 +34,9 @@ class Counts(NamedTuple):
     rescued: int = 0
 
 
+_ONE = {"missed": Counts(missed=1), "rescued": Counts(rescued=1)}
+
+
 @dataclass(frozen=True)
 class Report:
     since: float
@@ -55,40 +58,46 @@ def report(
     since = max(since or 0.0, kept_since(settings))
     with db.snapshot():
         names = None if user is None else recorded_as(db, Users(settings).resolve(user))
-        rows = list(_arrivals(db, names, since))
-        rows += _corrections(db, settings, {row[0] for row in rows}, names is None, since)
-    users = _sums((row[0], row[2:]) for row in rows)
-    by_day = _sums((row[1], row[2:]) for row in rows)
+        by_user, by_day = (_arrivals(db, names, since, key) for key in ("owner", "day"))
+        recipients = {user for user, _ in by_user}
+        for name, day, one in _corrections(db, settings, recipients, names is None, since):
+            by_user.append((name, one))
+            by_day.append((day, one))
+    users, each_day = _sums(by_user), _sums(by_day)
     days = range(day_of(since), day_of(time.time()) + 1)
     return Report(
         since,
         Counts(*map(sum, zip(*users.values(), strict=True))),
         {name: counts for name, counts in users.items() if any(counts)},
-        {_FIRST_DAY + timedelta(day): by_day.get(day, Counts()) for day in days},
+        {_FIRST_DAY + timedelta(day): each_day.get(day, Counts()) for day in days},
     )
 
 
-def _arrivals(db: Database, names: list[str] | None, since: float) -> Iterator[Row]:
-    """A user, a day and Counts. Whole days are counted already, and the first may be a part."""
+def _arrivals(
+    db: Database, names: list[str] | None, since: float, key: str
+) -> list[tuple[Any, Row]]:
+    """Counts by "owner" or "day". Whole days are counted already, but the first may be a part."""
     whose = "1 = 1" if names is None else among("owner", names)
     first_day = day_of(since)
-    yield from db.rows(
-        f"SELECT owner, day, {', '.join(COUNTED)}, 0, 0 FROM decision_days "
-        f"WHERE {whose} AND day > ?",
+    whole_days = db.rows(
+        f"SELECT {key}, {', '.join(f'SUM({name})' for name in COUNTED)}, 0, 0 FROM decision_days "
+        f"WHERE {whose} AND day > ? GROUP BY {key}",
         [*(names or ()), first_day],
     )
+    found = [(row[0], row[1:]) for row in whole_days]
     for owner, verdict, count in db.rows(
         f"SELECT owner, verdict, COUNT(*) FROM decisions WHERE {whose} AND at >= ? AND at < ? "
         "AND result = 'passed' GROUP BY verdict, owner",
         [*(names or ()), since, float((first_day + 1) * DAY)],
     ):
-        counts = [count * (place in PLACES[verdict]) for place in range(len(Counts._fields))]
-        yield owner, first_day, *counts
+        counts = tuple(count * (place in PLACES[verdict]) for place in range(len(Counts._fields)))
+        found.append((owner if key == "owner" else first_day, counts))
+    return found
 
 
 def _corrections(
     db: Database, settings: Settings, users: set[str], whole_site: bool, since: float
-) -> Iterator[Row]:
+) -> Iterator[tuple[str, int, Counts]]:
     """Starts from the labels given since, which are few, and not from all the mail."""
     readers = defaultdict(list)
     for user, learner in learners(db, users).items():
@@ -111,7 +120,7 @@ def _corrections(
     ):
         kind = correction(verdict, labels[user, identity])
         if kind and at >= since and result == "passed":
-            yield user, day_of(at), *Counts(**{kind: 1})
+            yield user, day_of(at), _ONE[kind]
 
 
 def _sums(rows: Iterable[tuple[Name, Row]]) -> dict[Name, Counts]:

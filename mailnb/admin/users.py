@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mailnb.delivery.decision import kept_since
 from mailnb.errors import MailnbError, StoreError
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
@@ -89,4 +90,6 @@ def scrub(spam_filter: SpamFilter) -> None:
     """Removes what is left of erased users: their share of the site model, and deleted rows."""
     spam_filter.update_site_model(force=True)
     spam_filter.models.cache.keep_only(set(spam_filter.models.owners()) - {SITE})
+    while record.expire(spam_filter.db, kept_since(spam_filter.settings)):
+        pass
     spam_filter.db.scrub()

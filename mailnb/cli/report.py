@@ -9,7 +9,7 @@ from mailnb.admin.mail_log import opened
 from mailnb.admin.report import Counts, report
 from mailnb.admin.unserved import unserved
 from mailnb.cli.common.context import Context
-from mailnb.cli.common.output import json_option, json_time, print_json, print_table, shown_time
+from mailnb.cli.common.output import json_option, json_time, print_json, shown_time
 from mailnb.cli.common.selecting import since_option, user_option
 from mailnb.cli.log import NO_RECORD
 from mailnb.printable import printable
@@ -64,5 +64,9 @@ def report_command(context: Context, user: str | None, since: float | None, as_j
 
 
 def _print_counts(heading: str, rows: Mapping[str, Counts] | Mapping[date, Counts]) -> None:
-    headings = [heading, *(name.capitalize() for name in Counts._fields)]
-    print_table(headings, [(name, *counts) for name, counts in rows.items()])
+    """Not `print_table`, which takes a third of a second for a thousand users."""
+    table = [(heading, *map(str.capitalize, Counts._fields))]
+    table += [(printable(str(name)), *map(str, counts)) for name, counts in rows.items()]
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    lines = ("  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in table)
+    click.echo("\n".join(lines))

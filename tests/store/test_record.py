@@ -100,3 +100,10 @@ def test_it_goes_with_its_user(db, location, tmp_path):  # noqa: F811
         assert held(other) == everything
     shell.run("users", "erase", "bob", "--yes")  # the login whose mailbox BOB's mail went to
     assert held(shell) == everything[:2]
+
+
+def test_scrubbing_drops_a_record_that_is_no_longer_wanted(db, location, tmp_path):  # noqa: F811
+    record.write(db, [decision(1)])
+    (tmp_path / "off.toml").write_text("record_days = 0")
+    Shell(location, tmp_path / "off.toml").run("users", "scrub")
+    assert subjects(db) == []

@@ -184,7 +184,7 @@ def look_up(
 ) -> list[Row]:
     """Each key that the table has, followed by these columns. `second` is the key's after owner."""
     found: list[Row] = []
-    listed: Sequence[tuple[str, bytes | int]] = list(keys)
+    listed: Sequence[tuple[str, bytes | int]] = sorted(keys)
     for start in range(0, len(listed), _KEYS_AT_ONCE):
         some = listed[start : start + _KEYS_AT_ONCE]
         found += db.rows(
