@@ -22,8 +22,8 @@ Chunk = list[tuple[Note, bytes]]
 
 CHUNK_MESSAGES = 100
 CHUNK_BYTES = 1 << 20
-# Starting the workers costs about as much as this many chunks.
-FEW_CHUNKS = 8
+# With no more chunks than this, the workers would not earn back the time that they take to start.
+FEW_CHUNKS = 15
 # How far the workers may run ahead, so that they go on while the command is busy.
 CHUNKS_AHEAD = 40
 BYTES_AHEAD = 40 << 20
