@@ -33,7 +33,7 @@ def ask_server(user: str, raw: bytes, db: str, settings: Settings) -> Headers | 
                 answer = _ANSWER.fullmatch(stream.read(MAX_ANSWER_BYTES))
     except (OSError, UnicodeError):
         return None
-    # Anything less was not scored there, or is cut short.
-    if not answer or not re.search(rb" by=mailnb.*\n.*-Level: \**\n\Z", answer[1]):
+    # Without the last of our headers it was not scored there, or is cut short.
+    if not answer or not re.search(rb"-Level: \**\n\Z", answer[1]):
         return None
     return tuple(line.partition(": ")[::2] for line in answer[1].decode().splitlines())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mailnb.delivery.stamp import why_no_flags
 from mailnb.doctor.findings import Finding, Status
 from mailnb.doctor.upstream import check_upstream
 from mailnb.errors import MailnbError
@@ -135,10 +136,9 @@ def _sync(status: AccountStatus, interval: float) -> tuple[Status, str]:
 def _filing(status: AccountStatus, spam_filter: SpamFilter, account: Account) -> tuple[Status, str]:
     if account.filter:
         return Status.SKIPPED, "Sync itself moves this account's spam."
-    if spam_filter.settings.shadow:
-        return Status.SKIPPED, "Nothing is flagged in shadow mode."
-    if (mode := spam_filter.users.policy(account.user).mode) != "flag":
-        return Status.SKIPPED, f'Nothing is flagged in the mode "{mode}".'
+    mode = spam_filter.users.policy(account.user).mode
+    if why := why_no_flags(mode, shadow=spam_filter.settings.shadow):
+        return Status.SKIPPED, why
     if not (flagged := status.flagged_in_junk + status.flagged_elsewhere):
         return Status.SKIPPED, "No flagged mail has been seen. To try it, add --send-test."
     text = f"{status.flagged_in_junk} of the last {flagged} flagged messages arrived in Junk."

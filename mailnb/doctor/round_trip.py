@@ -14,7 +14,8 @@ from mailnb.doctor.delivery import connect, listeners
 from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import MailnbError
 from mailnb.lists import GTUBE
-from mailnb.mail.headers import first, read_fields
+from mailnb.mail.headers import read_fields
+from mailnb.mail.verdict_headers import read_stamp
 from mailnb.mailboxes.accounts import accounts_of
 from mailnb.mailboxes.mailbox import Folder, Mailbox
 from mailnb.mailboxes.roles import Role
@@ -74,7 +75,8 @@ def deliver(
 
 def require_junked(arrival: Arrival) -> None:
     folder = arrival.folder
-    if first(read_fields(arrival.header), "x-spam-flag").strip() != b"YES":
+    stamp = read_stamp(read_fields(arrival.header))
+    if not (stamp and stamp.flagged):
         raise MailnbError(
             f"It reached {folder.name} without X-Spam-Flag. Check that the mail server hands mail "
             'to mailnb, that the mode is "flag" and shadow is off, and read mailnb\'s log.'

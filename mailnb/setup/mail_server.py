@@ -15,8 +15,11 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from mailnb.delivery.stamp import why_no_flags
 from mailnb.doctor import round_trip
 from mailnb.doctor.delivery import connect
+from mailnb.mail.headers import read_fields
+from mailnb.mail.verdict_headers import read_stamp
 from mailnb.settings import Settings, load_settings
 from mailnb.settings.endpoints import Address, parse_address
 from mailnb.setup.dovecot import Dovecot
@@ -206,7 +209,7 @@ class MailServer:
     def _prove(self, address: str, send: Callable[[bytes], None] | None) -> None:
         """Through Postfix goes a harmless message, since a filter ahead would refuse the spam."""
         settings = load_settings(self._settings_file)
-        flags = Users(settings).policy(address).mode == "flag" and not settings.shadow
+        flags = not why_no_flags(Users(settings).policy(address).mode, shadow=settings.shadow)
         try:
             arrival = round_trip.deliver(settings, address, send, spam=not send)
         except round_trip.NotArrived as error:
@@ -215,7 +218,7 @@ class MailServer:
         self._host.succeeds(*self._dovecot.doveadm("expunge", "-u", arrival.login, *where))
         if flags and not send:
             round_trip.require_junked(arrival)
-        elif flags and b"by=mailnb" not in arrival.header:
+        elif flags and not read_stamp(read_fields(arrival.header)):
             raise SetupError(
                 "It arrived without mailnb's verdict. Look for a transport_maps entry, or an "
                 f"option in master.cf, that delivers past mailnb. {BY_HAND}"

@@ -9,6 +9,7 @@ import smtplib
 import pytest
 
 from mailnb.delivery import milter
+from mailnb.delivery.decision import Heading
 from mailnb.delivery.service import Service
 from mailnb.lists import GTUBE
 from mailnb.server.listeners import streams
@@ -122,12 +123,12 @@ def test_the_milter_scores_the_message_as_it_will_be_stored(dovecot, recipients)
     scored = []
 
     class Recording(Service):
-        async def score(self, recipients, renamed):
-            scored.append(renamed)
-            return [None] * len(recipients)
+        async def score(self, recipients, renamed, sender):
+            scored.extend((renamed, sender))
+            return [None] * len(recipients), Heading.of(renamed)
 
     async def send():
-        protocol = streams(Recording("", Settings()), milter.converse, milter.BUSY)
+        protocol = streams(Recording("", Settings(), ""), milter.converse, milter.BUSY)
         port = free_port()
         async with await asyncio.get_running_loop().create_server(protocol, HOST, port):
             with Postfix(dovecot.lmtp_port, main=f"smtpd_milters = inet:{HOST}:{port}") as postfix:
@@ -137,6 +138,7 @@ def test_the_milter_scores_the_message_as_it_will_be_stored(dovecot, recipients)
     stored = asyncio.run(send())
     date = re.compile(rb"\w{3}, +\d+ \w{3} \d{4} [\d:]+ [+-]\d{4} \(.*\)")
     assert date.sub(b"", scored[0], 1) == date.sub(b"", stored, 1)
+    assert scored[1] == "sender@example.net"
 
 
 @only("lmtp", "content_filter")
