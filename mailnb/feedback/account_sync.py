@@ -21,7 +21,7 @@ from mailnb.feedback.imap_filter import ImapFilter, junk_folder
 from mailnb.feedback.records import ATTEMPTS, Borrow, Records
 from mailnb.feedback.report import PERHAPS_RESCUED, UNREADABLE, Junked, Report
 from mailnb.feedback.schedule.turns import turns
-from mailnb.feedback.sent import read_sent
+from mailnb.feedback.sent import SentReader
 from mailnb.feedback.status import note_pass
 from mailnb.feedback.sweep import Sweeper
 from mailnb.feedback.teacher import Teacher
@@ -55,6 +55,7 @@ class AccountSync:
         self._mailbox: Mailbox | None = None
         self._watched: dict[Folder, Cursor] = {}
         self._folders: list[Folder] = []
+        self._sent = SentReader(account.user, settings, borrow, dry_run=dry_run)
         self._sweeper = Sweeper(account, settings, borrow) if settings.sync.sweep else None
 
     def passes(
@@ -146,7 +147,7 @@ class AccountSync:
         folders = mailbox.folders()
         look = self._compare(mailbox, records, folders, report, now)
         # After the inbox, so that whatever a reply there answers has been seen.
-        if not look.failure and not self._dry_run:
+        if not look.failure:
             self._read_sent(mailbox, records, folders, report)
         report.backlog = 0
         bodies = Bodies(mailbox, records, folders, self._alive)
@@ -208,7 +209,7 @@ class AccountSync:
     ) -> None:
         self._alive()
         state = records.state
-        if problems := read_sent(mailbox, folders, state, self.account.user, self._borrow):
+        if problems := self._sent.read(mailbox, folders, state):
             report.errors += problems
         else:  # a reply may come within seconds
             self._watched |= {f: state.sent[f.name] for f in folders if f.name in state.sent}
@@ -230,7 +231,7 @@ class AccountSync:
         junk_folder(folders, self._settings.sync)
         if records.state.due <= now:
             imap_filter = ImapFilter(mailbox, records, folders, self._settings.sync, report)
-            imap_filter.run(self._borrow, dry_run=self._dry_run)
+            imap_filter.run(self._sent.borrow, dry_run=self._dry_run)
 
 
 def sync_once(spam: SpamFilter, account: Account) -> Report:

@@ -1,5 +1,6 @@
 """What the rulings know of a message and its recipient. Nothing is worked out until one asks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -71,6 +72,7 @@ class Case:
     user: str
     db: Database
     users: Users
+    unstored_facts: Mapping[int, float]
     # What is stored for a bare login serves its addresses too.
     owners: tuple[str, ...] = field(init=False)
     # Whose labels scored it, once the model has been asked.

@@ -77,7 +77,8 @@ def _tie(case: Case, *, any_mail: bool) -> Tie | None:
     if bounce:
         returned = [sent.sent_to(i, to) for i in bounce.message_ids for to in bounce.addresses]
     written, own = sent.wrote_to(sender), sent.wrote_as(sender)
-    known = ties.facts(case.db, case.owners, [*answered, *returned, written, own])
+    stored = ties.facts(case.db, case.owners, [*answered, *returned, written, own])
+    known = {**stored, **case.unstored_facts}
     if own in known or _is_user(case, sender):
         return None
     if any(known.get(fact, 0) > time.time() - BOUNCE_SECONDS for fact in returned):

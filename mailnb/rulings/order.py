@@ -33,13 +33,16 @@ from mailnb.verdict import Verdict
 class Rulings:
     def __init__(self, db: Database, users: Users, settings: Settings) -> None:
         self.waves = Waves(db)
+        # Facts from Sent that a dry run has read and may not store, by user.
+        self.unstored: Mapping[str, Mapping[int, float]] = {}
         self._settings = settings
         self._db = db
         self._users = users
 
     def decide(self, user: str, letter: Letter, model: Callable[[float], Verdict]) -> Ruling:
         """`model` gives its verdict at a threshold, and is asked only if it has a say."""
-        case = Case(letter, self._users.resolve(user), self._db, self._users)
+        owner = self._users.resolve(user)
+        case = Case(letter, owner, self._db, self._users, self.unstored.get(owner, {}))
         policy = self._users.policy(user)
         if _is_own_mail(case):
             verdict = Verdict(ALLOW_SCORE, 0.0, policy.threshold, rule="own mail")

@@ -1,8 +1,12 @@
 """Sync reads Sent: on Dovecot and Maildir, for a lone account, and behind the proxy."""
 
+import threading
+from contextlib import nullcontext
+
 from msgspec import msgpack
 
 from mailnb import SpamFilter
+from mailnb.feedback.account_sync import AccountSync
 from mailnb.mail.headers import first, read_fields
 from testbed.correspondence import OUTSIDE, SAM, bounce, reply, sent, spammy_reply
 from testbed.mail import ALICE, train
@@ -52,6 +56,11 @@ def test_a_lone_account_spares_a_reply_that_comes_in_the_same_pass(new_person):
     writes(person, sent())
     answer = person.gets(raw=OUTSIDE + spammy_reply(0))
     stranger = person.gets(raw=OUTSIDE + spammy_reply(1, "stranger@example.com"))
+    dry = AccountSync(
+        person.account, person.spam.settings, lambda: nullcontext(person.spam), dry_run=True
+    )
+    would_move = [each.sender for report in dry.passes(threading.Event()) for each in report.junked]
+    assert would_move == ["stranger@example.com"] and not known(person)
     person.sync()
     assert list(person.holds("INBOX").values()) == [answer]
     assert list(person.holds("Junk").values()) == [stranger]
