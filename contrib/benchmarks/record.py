@@ -3,8 +3,9 @@
     .venv/bin/python -m contrib.benchmarks.record [--proxy CORPUS] [--db postgresql://...]
 
 1,000 users share a month of mail, the first of them up to the limit for one user. Half of it has
-been learned as kept, and 2% has been corrected. Each command runs in this process, already
-imported, and the best of three is taken by the clock, so that a database server's work counts.
+been learned as kept, and 2% has been corrected. Each command and page runs in this process,
+already imported, and the best of three is taken by the clock, so that a database server's work
+counts.
 
 With --proxy, two servers with that database take turns, one with `record_days = 0`. Their 20 users
 have learned the corpus's first 4,000 messages, and get its last 2,000, each copy made unique.
@@ -23,11 +24,13 @@ from itertools import islice
 from pathlib import Path
 
 from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
+from contrib.benchmarks.pages import page_seconds
 from mailnb import SpamFilter
 from mailnb.learning.lesson import Lesson
 from mailnb.store.factory import connect
 from mailnb.store.tables import record, rows
-from mailnb.store.tables.schema import MODELS, SEGMENTS
+from mailnb.store.tables.history import Event
+from mailnb.store.tables.schema import HISTORY, MODELS, SEGMENTS
 from testbed.load import Sink, conclude, cpu_of_each
 from testbed.peers import Talk, as_sent
 from testbed.record import decision
@@ -58,21 +61,24 @@ def fill(location: str, count: int = 1_000_000) -> None:
     mail = _month(count)
     with closing(connect(location)) as db:
         while batch := list(islice(mail, 50_000)):
-            labelled = [(one, at, *label) for at, one, label in batch if label]
+            events = [_event(number, one, *label) for number, one, label in batch if label]
             with db.transaction():
                 record.write(db, [one for _, one, _ in batch])
                 db.run_many(
-                    "INSERT INTO ledger (owner, identity, label) VALUES (?, ?, ?)",
-                    [(one.user, one.identity, label) for one, _, label, _ in labelled],
+                    "INSERT INTO ledger (owner, identity, position, label, strong) "
+                    "VALUES (?, ?, ?, ?, ?)",
+                    [(e.owner, e.identity, e.position, e.label, e.strong) for e in events],
                 )
-                db.run_many(
-                    "INSERT INTO history (owner, position, identity, at, label, source) "
-                    "VALUES (?, ?, ?, ?, ?, ?)",
-                    [(one.user, n, one.identity, one.at + 60, *how) for one, n, *how in labelled],
-                )
+                rows.insert(db, HISTORY, events)
         if "://" in location:
             db.scrub()  # as autovacuum would have
             db.rows("ANALYZE")
+
+
+def _event(position: int, one: record.Decision, label: str, source: str) -> Event:
+    change = (label, int(source != "kept"), None, 0, source, "INBOX")
+    heading = (one.author, one.subject, one.message_id)
+    return Event(one.user, position, one.identity, one.at + 60, *change, *heading)
 
 
 def _month(count: int) -> Iterator[tuple[int, record.Decision, tuple[str, str] | None]]:
@@ -156,9 +162,10 @@ def main() -> None:
                 fill(location, options.verdicts)
             [(count,)] = db.rows("SELECT COUNT(*) FROM decisions")
             print(f"{count:,} verdicts and their labels take {db.size() / 1e6:,.0f} MB")
+        timed = command_seconds(location) | page_seconds(location, USERS, Path(folder, "mail"))
         checks = {
             f"{seconds:.2f} s (at most {LIMIT_SECONDS}): {command}": seconds <= LIMIT_SECONDS
-            for command, seconds in command_seconds(location).items()
+            for command, seconds in timed.items()
         }
         if options.proxy:
             recording, plain = proxy_cost(location, options.proxy, options.rounds)

@@ -1,5 +1,6 @@
 """Picks changes of label out of the history."""
 
+import math
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -9,7 +10,7 @@ from mailnb.learning.lesson import MAX_NOTE_CHARS
 from mailnb.mail.author import address_in
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
-from mailnb.store.tables.history import Event, Query
+from mailnb.store.tables.history import EVENT_COLUMNS, Event, Query
 
 __all__ = ["Event", "Selection", "latest"]
 
@@ -55,11 +56,24 @@ def latest(spam_filter: SpamFilter, selection: Selection, limit: int | None) -> 
     """The latest `limit` events, or all. The newest comes first."""
     found: list[Event] = []
     with spam_filter.db.snapshot():
-        for user in selection.users(spam_filter):
+        users = selection.users(spam_filter)
+        if limit is not None and selection == Selection(None, selection.since, selection.until):
+            everyones = _latest_of_all(spam_filter.db, selection, limit)
+            if {event.owner for event in everyones}.issubset(users):
+                return everyones
+        for user in users:
             found += selection.query(spam_filter.db, user).events(limit)
             if limit is not None:
                 found = _newest_first(found)[:limit]
     return _newest_first(found)
+
+
+def _latest_of_all(db: Database, period: Selection, limit: int) -> list[Event]:
+    """By the index of times, and not user by user. It may hold names that are out of use."""
+    sql = f"SELECT {EVENT_COLUMNS} FROM history WHERE at >= ? AND at < ? "
+    span = (period.since or 0.0, math.inf if period.until is None else period.until)
+    found = db.rows(f"{sql} ORDER BY at DESC, position DESC LIMIT ?", (*span, limit))
+    return list(map(Event._make, found))
 
 
 def _newest_first(events: list[Event]) -> list[Event]:

@@ -75,7 +75,7 @@ def undo() -> ResponseReturnValue:
     if selection.user and (position := visit.number_field("position")):
         selection = Selection(selection.user, position=position)
     elif selection == Selection():
-        raise BadRequest("Say what to undo: give a user, a sender, a folder or a time.")
+        raise BadRequest("Say what to undo: give a user or a time.")
     else:
         selection = replace(selection, until=seen_at)
     with visit.shared().slow_jobs.admit(g.owner):
@@ -110,4 +110,10 @@ def _user() -> str | None:
 
 
 def _selection() -> Selection:
-    return Selection(_user(), listing.since(), sender=_given("sender"), folder=_given("folder"))
+    user, sender, folder = _user(), _given("sender"), _given("folder")
+    if (sender or folder) and not user:
+        raise BadRequest(
+            "Give a user too. To search everyone's labels by sender or folder, which takes longer, "
+            "run `mailnb history` or `mailnb undo`."
+        )
+    return Selection(user, listing.since(), sender=sender, folder=folder)

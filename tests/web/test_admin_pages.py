@@ -52,12 +52,14 @@ def test_undo_takes_back_only_what_was_shown(page, admin):
     first, second, later = (message(str(n), From="zoe@harbour.example") for n in range(3))
     page.spam.learn(ALICE, first, "spam")
     page.spam.learn(BOB, second, "spam")
-    shown = lxml.html.fromstring(admin.get("/admin/learned", sender="harbour.example").text)
+    assert admin.get("/admin/learned", sender="harbour.example").status_code == 400
+    query = {"user": ALICE, "sender": "harbour.example"}
+    shown = lxml.html.fromstring(admin.get("/admin/learned", **query).text)
     [form] = shown.xpath("//form[button = 'Undo them all']")
-    assert "2 labels, of 2 users" in form.text_content()
+    assert "1 label, of 1 user" in form.text_content()
     page.spam.learn(ALICE, later, "spam")
     admin.post(form.action, **dict(form.form_values()))
-    assert [page.spam.label(ALICE, first), page.spam.label(BOB, second)] == [None, None]
+    assert [page.spam.label(ALICE, first), page.spam.label(BOB, second)] == [None, "spam"]
     assert page.spam.label(ALICE, later) == "spam"
 
     admin.presses("/admin/learned", "Undo:")
