@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mailnb.mail.folding import fold
 from mailnb.mail.gateways import with_targets, without_banners
-from mailnb.mail.invisible import without_invisible
+from mailnb.mail.invisible import beyond_ascii, without_invisible
 from mailnb.mail.mime import MAX_TEXT_BYTES, Message, Part
 
 # About 1,000 words. Every other limit on how much text is read follows from this one.
@@ -19,7 +19,7 @@ _URLS = [
     re.compile(start + r"""[^\s<>"')]{1,200}""")
     for start in ("https?://", "HTTPS?://", r"www\.(?<!//www\.)")
 ]
-_SPACES = re.compile("   *")
+_WIDE_SPACE = re.compile(r"[^\S\xa0]")
 _CALENDAR_FOLD = re.compile(r"\r?\n[ \t]")
 _CALENDAR_TEXT = re.compile(
     r'(?im)^(?:summary|description|location|url)(?:;(?:[^:"\n]|"[^"\n]*+")*+)?:(.*)'
@@ -106,12 +106,14 @@ def _tidy(text: str, chars: int) -> str:
 
 
 def _squeezed(text: str) -> str:
-    lines = text.split("\n")
-    if not text.isascii():
+    lines = text.replace("\xa0", " ").split("\n")
+    if _WIDE_SPACE.search(beyond_ascii(text)):
         return "\n".join(filter(None, map(" ".join, map(str.split, lines))))
     # The same, without making a string of each word.
     text = "\n".join(filter(None, map(str.strip, lines)))
     for space in "\t\r\v\f\x1c\x1d\x1e\x1f":
         if space in text:
             text = text.replace(space, " ")
-    return _SPACES.sub(" ", text)
+    while len(halved := text.replace("  ", " ")) < len(text):
+        text = halved
+    return text

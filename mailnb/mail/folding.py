@@ -1,11 +1,11 @@
 """One spelling for text that looks the same. Writing that keeps to one alphabet is left alone."""
 
 import re
-import unicodedata
 from functools import cache
 from itertools import filterfalse
+from unicodedata import category, is_normalized, name, normalize
 
-from mailnb.mail.invisible import without_invisible
+from mailnb.mail.invisible import beyond_ascii, without_invisible
 
 _LATIN = "A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f\u1e00-\u1eff"
 _CYRILLIC = "\u0400-\u0482\u048a-\u052f"
@@ -15,14 +15,15 @@ _PHONETIC = "\u0250-\u02af\u1d00-\u1d2b\ua730\ua731"
 # These belong to no one script. NFKC has joined to their letter the ones that a language needs.
 _MARKS = "\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20f0\ufe20-\ufe2f"
 
-_BEYOND_LATIN = re.compile("[\u0250-\u1dff\u20d0-\u20f0\u2c80-\u2dff\ua4d0-\ua731\ufe20-\ufe2f]")
-_MARK = re.compile(f"[{_MARKS}]")
-_AFTER_LATIN = re.compile(f"[{_LATIN}][\u0250-\u1dff\u20d0-\u20f0\u2c80-\u2dff\ua4d0-\ufe2f]")
-_BEFORE_LATIN = re.compile(f"[{_PHONETIC}]|[{_CYRILLIC}{_OTHER}][{_LATIN}]")
-_WORD = re.compile(f"[{_LATIN}{_CYRILLIC}{_OTHER}{_PHONETIC}]+")
-_FOREIGN = re.compile(f"[{_CYRILLIC}{_OTHER}{_PHONETIC}]")
-_IS_LATIN = re.compile(f"[{_LATIN}{_PHONETIC}]")
-_IS_CYRILLIC = re.compile(f"[{_CYRILLIC}]")
+# Left to be compiled at first use: that takes 7 ms, and most mail needs none of them.
+_BEYOND_LATIN = "[\u0250-\u1dff\u20d0-\u20f0\u2c80-\u2dff\ua4d0-\ua731\ufe20-\ufe2f]"
+_MARK = f"[{_MARKS}]"
+_AFTER_LATIN = f"[{_LATIN}]({_BEYOND_LATIN})"
+_MIXED = f"[{_PHONETIC}]|[{_LATIN}][{_CYRILLIC}{_OTHER}]|[{_CYRILLIC}{_OTHER}][{_LATIN}]"
+_WORD = f"[{_LATIN}{_CYRILLIC}{_OTHER}{_PHONETIC}]+"
+_FOREIGN = f"[{_CYRILLIC}{_OTHER}{_PHONETIC}]"
+_IS_LATIN = f"[{_LATIN}{_PHONETIC}]"
+_IS_CYRILLIC = f"[{_CYRILLIC}]"
 _RUSSIAN = "асеорхуАВСЕНКМОРТХ"
 
 
@@ -31,41 +32,49 @@ def fold(text: str) -> str:
 
     Case is kept. The caller bounds the length.
     """
-    if text.isascii():
+    if not (odd := beyond_ascii(text)):
         return text
-    text = unicodedata.normalize("NFKC", without_invisible(text))
-    if not _BEYOND_LATIN.search(text):
+    if without_invisible(odd) != odd or re.search(_MARK, odd) or not is_normalized("NFKC", odd):
+        text = normalize("NFKC", without_invisible(text))
+        odd = beyond_ascii(text)
+    if not re.search(_BEYOND_LATIN, odd):
         return text
-    if _MARK.search(text) or _AFTER_LATIN.search(text):
+    if re.search(_MARK, odd) or _has_mark_on_latin(text):
         text = re.sub(r"\S+", lambda word: _without_stray_marks(word[0]), text)
-    if _AFTER_LATIN.search(text) or _BEFORE_LATIN.search(text):
+    if re.search(_FOREIGN, odd) and re.search(_MIXED, text):
         # Where no letter is beyond suspicion, a word made wholly of look-alikes is one as well.
-        latin_text = all(map(_latin_twin, set(_FOREIGN.findall(text))))
-        text = _WORD.sub(lambda word: _in_one_alphabet(word[0], latin_text), text)
+        latin_text = all(map(_latin_twin, set(re.findall(_FOREIGN, text))))
+        text = re.sub(_WORD, lambda word: _in_one_alphabet(word[0], latin_text), text)
     return text
 
 
 def _without_stray_marks(word: str) -> str:
     """A Latin word with one stray mark loses them all: the others may have joined by chance."""
-    if any(_is_mark(pair[1]) for pair in _AFTER_LATIN.findall(word)):
-        return "".join(filterfalse(_is_mark, unicodedata.normalize("NFD", word)))
-    return _MARK.sub("", word)
+    if word.isascii():
+        return word
+    if _has_mark_on_latin(word):
+        return "".join(filterfalse(_is_mark, normalize("NFD", word)))
+    return re.sub(_MARK, "", word)
+
+
+def _has_mark_on_latin(text: str) -> bool:
+    return any(map(_is_mark, re.findall(_AFTER_LATIN, text)))
 
 
 def _is_mark(char: str) -> bool:
-    return unicodedata.category(char) in ("Mn", "Me")
+    return category(char) in ("Mn", "Me")
 
 
 def _in_one_alphabet(word: str, latin_text: bool) -> str:
-    foreign = _FOREIGN.findall(word)
-    if not foreign or not (latin_text or _IS_LATIN.search(word)):
+    foreign = re.findall(_FOREIGN, word)
+    if not foreign or not (latin_text or re.search(_IS_LATIN, word)):
         return word
-    if not latin_text and len(_IS_CYRILLIC.findall(word)) == len(foreign):
+    if not latin_text and len(re.findall(_IS_CYRILLIC, word)) == len(foreign):
         russian = word.translate(_russian_twins())
-        if not _IS_LATIN.search(russian):
+        if not re.search(_IS_LATIN, russian):
             return russian
     if all(map(_latin_twin, foreign)):
-        return _FOREIGN.sub(lambda letter: _latin_twin(letter[0]), word)
+        return re.sub(_FOREIGN, lambda letter: _latin_twin(letter[0]), word)
     return word
 
 
@@ -79,9 +88,9 @@ def _latin_twin(letter: str) -> str:
             if twin.isascii() and twin.isalpha():
                 return "I" if twin == "l" and letter.isupper() else str(twin)
     # The table leaves out small capitals, and several Cyrillic letters look like those.
-    if small := re.fullmatch("LATIN LETTER SMALL CAPITAL (.)", unicodedata.name(letter, "")):
+    if small := re.fullmatch("LATIN LETTER SMALL CAPITAL (.)", name(letter, "")):
         return small[1].lower()
-    if letter != letter.upper() and _IS_CYRILLIC.match(letter):
+    if letter != letter.upper() and re.match(_IS_CYRILLIC, letter):
         return _latin_twin(letter.upper()).lower()
     return ""
 

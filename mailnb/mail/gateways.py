@@ -8,6 +8,7 @@ import re
 from urllib.parse import unquote
 
 MAX_BANNER_CHARS = 600
+_SIGN_WITHIN_CHARS = 250
 MAX_LINK_CHARS = 2000
 MAX_REDIRECTS = 3
 
@@ -16,13 +17,11 @@ _TAG_WORD = r"""(?:spam|junk|bulk|phish(?:ing)?|unchecked|suspicious|spamverdach
 _TAG_QUALIFIER = r"""(?:possible|probable|probably|potential|suspected|likely|maybe|caution|warning
     |high|low|medium|score|sender|e-?mail|mail|message)"""
 _TAG_FILL = rf"(?:[-\d .,:=/?!%()*+]|{_TAG_QUALIFIER}\b){{0,24}}?"
-_TAG = re.compile(
-    rf"""(?:\[{_TAG_FILL}{_TAG_WORD}{_TAG_FILL}\]
+_TAG = rf"""(?ix)(?:\[{_TAG_FILL}{_TAG_WORD}{_TAG_FILL}\]
     | \{{{_TAG_FILL}{_TAG_WORD}{_TAG_FILL}\}}
     | \*{{2,9}}+{_TAG_FILL}{_TAG_WORD}{_TAG_FILL}\*{{2,9}}
-    | ^(?-i:SPAM|EXTERNAL|EXT):)\ *""",
-    re.IGNORECASE | re.VERBOSE,
-)
+    | ^(?-i:SPAM|EXTERNAL|EXT):)\ *"""
+_TAG_SIGN = re.compile(r"[\[{*]|^[A-Z]{3,8}:")
 
 # A banner has one of these.
 _SIGNS = (
@@ -30,7 +29,7 @@ _SIGNS = (
     *("außerhalb", "extérieur", "buiten", "fuera"),
 )
 # Each of its sentences has one, or warns. "Click the link to open your message" does neither.
-_WARNS = re.compile(
+_WARNS = (
     "|".join(_SIGNS) + r"|\b(?:not|don.t|never|unless|caut|careful|learn why|believed|keine|nicht"
     r"|vorsicht|pas|niet|geen|no)"
 )
@@ -67,12 +66,13 @@ _PROOFPOINT = re.compile(r"/v2/url\?u=([^&]+)")
 
 def without_tags(subject: str) -> str:
     """A decoded subject without `***SPAM(7.3)***`, `[EXTERNAL]` and their like."""
-    return _TAG.sub("", subject[:1000]).rstrip()
+    subject = subject[:1000]
+    return (re.sub(_TAG, "", subject) if _TAG_SIGN.search(subject) else subject).rstrip()
 
 
 def without_banners(text: str) -> str:
     """The lines of a text, without a warning about outside senders at either end."""
-    ends = f"{text[:MAX_BANNER_CHARS]}\n{text[-MAX_BANNER_CHARS:]}".lower()
+    ends = f"{text[:_SIGN_WITHIN_CHARS]}\n{text[-_SIGN_WITHIN_CHARS:]}".lower()
     if not any(map(ends.__contains__, _SIGNS)):
         return text
     lines = text.split("\n")
@@ -100,7 +100,7 @@ def _left_of_banner(lines: list[str]) -> list[str]:
     """Words that are not on the list stay, such as the site's name."""
     left: list[str] = []
     for sentence in _SENTENCE_END.split("\n".join(lines)):
-        if _WARNS.search(sentence.lower()) or not _WORD.search(sentence):
+        if re.search(_WARNS, sentence.lower()) or not _WORD.search(sentence):
             sentence = " ".join(filter(_is_unlisted, sentence.split()))
         left += sentence.splitlines()
     return left

@@ -5,6 +5,7 @@ Never raises, whatever the bytes.
 
 import binascii
 import re
+from functools import lru_cache
 from itertools import islice
 
 from mailnb.mail.decoding import decode_base64, decode_text
@@ -25,6 +26,10 @@ _HEADER_END = re.compile(rb"\n(?!" + _HEADER_LINE + rb")")
 _FIELD = re.compile(
     rb"\n(?!\xef\xbb\xbf(?i:x-spam|x-mailnb))" + _NAME + rb"[ \t]*+([^\n]*+(?:\n[ \t][^\n]*+)*+)"
 )
+_FIELD_START = re.compile(rb"\n(?![ \t])(?:([!-9;-~]{1,998}+):[ \t]*+)?")
+# Too few for MAX_FIELDS.
+_USUAL_HEADER_BYTES = 3 * MAX_FIELDS - 3
+_MBOX_LINE = re.compile(rb"From [^ \t:\n][^\n]*+")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,40})[^?\s]{0,20}\?([bBqQ])\?([^?\n]*)\?=")
 _SPECIAL = re.compile(r'(\\.|["()])', re.DOTALL)
 # `example.org(x).example.net` is one name to some readers, and two to others.
@@ -38,12 +43,25 @@ def as_stored(raw: bytes) -> bytes:
 
 def split_header(stored: bytes) -> tuple[Fields, bytes]:
     """As in Postfix, the body starts at the first line that is no header line."""
+    if (end := stored.find(b"\n\n", 0, _USUAL_HEADER_BYTES)) > 0:
+        # Nearly always each line up to the blank one starts or continues a field, plainly.
+        header = (
+            stored[line.end() : end] if (line := _MBOX_LINE.match(stored)) else b"\n" + stored[:end]
+        )
+        pieces = _FIELD_START.split(header)
+        if None not in (names := pieces[1::2]) and not pieces[0]:
+            return list(zip(map(_lower, names), pieces[2::2], strict=True)), stored[end + 2 :]
     end = 0
     if _STARTS_HEADER.match(stored):
         end = found.end() if (found := _HEADER_END.search(stored)) else len(stored)
-    matches = islice(_FIELD.finditer(b"\n" + stored[:end]), MAX_FIELDS)
-    fields = [(match[1].decode().lower(), match[2]) for match in matches]
+    found_fields = islice(_FIELD.finditer(b"\n" + stored[:end]), MAX_FIELDS)
+    fields = [(_lower(field[1]), field[2]) for field in found_fields]
     return fields, stored[end + stored.startswith(b"\n", end) :]
+
+
+@lru_cache(maxsize=2048)
+def _lower(name: bytes) -> str:
+    return name.decode().lower()
 
 
 def read_fields(raw: bytes) -> Fields:

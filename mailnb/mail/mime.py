@@ -62,8 +62,7 @@ class Part:
 
     @classmethod
     def of(cls, fields: Fields, body: bytes) -> "Part":
-        content_type = first(fields, "content-type")[:MAX_VALUE_BYTES]
-        kind, charset = _kind_and_charset(content_type) if content_type else ("text/plain", "")
+        kind, charset = _kind_and_charset(first(fields, "content-type")[:MAX_VALUE_BYTES])
         encoding = first(fields, "content-transfer-encoding")[:40].strip().decode("latin-1").lower()
         return cls(fields, body, kind, charset, encoding)
 
@@ -156,7 +155,9 @@ def parse(raw: bytes) -> Message:
     if not fields and (title := body.find(b"\n", 0, MAX_TITLE_BYTES)) > 0:
         # A file that was saved with a title or a log line above its header.
         below, rest = split_header(body[title + 1 :])
-        if first(below, "from") and not raw.startswith((b"\n", b"\r")):
+        if (first(below, "from") or first(below, "received")) and not raw.startswith(
+            (b"\n", b"\r")
+        ):
             message, body = Message(below, []), rest
     _walk(Part.of(message.fields, body[:MAX_BODY_BYTES]), 0, message.parts)
     return message

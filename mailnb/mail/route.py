@@ -6,6 +6,7 @@ against it: added words can make a hop look foreign, but never internal.
 """
 
 import re
+from functools import lru_cache
 
 from mailnb.addresses import registered_domain
 from mailnb.mail.headers import Fields
@@ -66,7 +67,11 @@ def _is_private(received: bytes) -> bool:
         protocols = _PROTOCOL.findall(received)
         if protocols and b"smtp" not in b"".join(protocols):
             return True
-    client = received.rpartition(b" by ")[0] or received
+    return _is_private_client(received.rpartition(b" by ")[0] or received)
+
+
+@lru_cache(maxsize=1024)
+def _is_private_client(client: bytes) -> bool:
     networks = _IPV4.findall(client)
     if not all(map(_PRIVATE_IPV4.match, networks)) or _PUBLIC_IPV6.search(client):
         return False

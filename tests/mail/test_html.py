@@ -61,6 +61,8 @@ def test_blocks_part_words():
         "<p style='color:#0001;background:#111 none'>secret</p>",
         "<style>div > p:first-child{display:none}</style><div><p>secret</p></div>",
         "<style>[data-x^=a] b{color:white}</style><p data-x=ab><b>secret</b></p>",
+        "<style>img + div{display:none}</style><img><div>secret</div>",
+        "<style>*[class='a']{display:none}</style><div class=a>secret</div>",
         "<style>i + b{font-size:0}</style><i></i><b>secret</b>",
         "<style>div b{color:#123}div i{background:#123}</style><div><i><b>secret</b></i></div>",
         "<style>#a{display:none}.b{display:block}</style><p id=a class=b>secret</p>",
@@ -135,9 +137,10 @@ def test_the_charset_may_be_in_the_markup():
 def test_ordinary_style_sheets_need_no_tree(monkeypatch):
     monkeypatch.setattr(page, "matched", None)
     sheet = """.pre{display:none} .foot a{color:#fff} #body a{color:inherit} .absent p{display:none}
+        img + div, img + p, u + #body p, *[class='absent']{display:none}
         td p{color:#333;font-size:14px} a[x-apple-data-detectors]{color:inherit!important}"""
     body = """<div class=pre>secret</div><table id=body><td><p>One <a href=x>two</a>
-        <td class=foot bgcolor=#222><a href=y>three</a></table>"""
+        <td class=foot bgcolor=#222><a href=y>three</a><img></table>"""
     assert seen(f"<style>{sheet}</style>{body}").text == "One two\nthree"
 
 

@@ -1,9 +1,12 @@
 import base64
+from unittest import mock
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mailnb.mail.content import TEXT_CHARS, read_content
-from mailnb.mail.headers import header_text
+from mailnb.mail.headers import header_text, split_header
 from mailnb.mail.mime import MAX_PARTS, parse
 from testbed.mail import message
 
@@ -181,3 +184,15 @@ def test_three_hundred_words_do_not_push_out_the_rest():
 
 def test_half_a_surrogate_pair_is_replaced():
     assert header_text(b"=?utf-7?q?+2AA-?=") == "?"
+
+
+HEADER_PIECES = [b"\n", b"\n\n", b" ", b"\t", b":", b"A", b"b: c", b"From ", b">", b"\xef\xbb\xbf"]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(HEADER_PIECES), max_size=14).map(b"".join))
+def test_the_quick_split_of_a_header_agrees_with_the_careful_one(start):
+    stored = start + b"\n\nbody"
+    with mock.patch("mailnb.mail.headers._USUAL_HEADER_BYTES", 0):
+        careful = split_header(stored)
+    assert split_header(stored) == careful

@@ -12,7 +12,16 @@ from typing import Any
 
 from lxml import etree
 
-from mailnb.mail.html.sheet import MAX_TREE_RULES, Rule, Sheet, TooCostlyError, matched, names_of
+from mailnb.mail.html.sheet import (
+    AFTER_IMAGE,
+    MAX_TREE_RULES,
+    Names,
+    Rule,
+    Sheet,
+    TooCostlyError,
+    matched,
+    names_of,
+)
 from mailnb.mail.html.style import MAX_DECLARATIONS_CHARS, Look, relevant, restyled
 from mailnb.mail.invisible import without_invisible
 
@@ -119,7 +128,7 @@ class _Reader:
                 page.effort += 2 * self._depth
                 if end >= len(markup) or page.effort + _TAG_EFFORT * len(self._tags) >= effort:
                     break
-                if room > 0 and self._seen:
+                if room > 0 and sum(map(len, self._seen)) >= room:
                     pieces.append(without_invisible("".join(self._seen)))
                     self._seen.clear()
                     room -= len(" ".join(pieces[-1].split()))
@@ -217,6 +226,8 @@ class _Reader:
         return restyled(look, declarations)
 
     def _cascade(self, rules: list[Rule]) -> str:
+        if not rules:
+            return ""
         self._page.effort += len(rules)
         rules.sort()
         return "".join([f"{rule.declarations};" for rule in rules])
@@ -231,15 +242,16 @@ class _Reader:
         classes = " ".join([each["class"] for each in attributes if "class" in each])
         present.update([f".{name}" for name in set(classes.split())])
         present.update(["#" + each["id"] for each in attributes if "id" in each])
-        if not (rules := [rule for rule in rules if rule.needs <= present]):
+        if not (rules := [rule for rule in rules if rule.page_needs <= present]):
             return False
         return len(rules) > MAX_TREE_RULES or self._might_change_what_is_seen(rules)
 
     def _might_change_what_is_seen(self, rules: list[Rule]) -> bool:
         """Follows down to each text every look that it could have, whichever rules match."""
         wanted = frozenset().union(*[rule.needs for rule in rules])
-        known: dict[int, tuple[frozenset[str], set[Look]]] = {-1: (frozenset(), {_PLAIN})}
-        fitting: dict[tuple[frozenset[str], frozenset[str]], list[Rule]] = {}
+        known: dict[int, tuple[Names, set[Look]]] = {-1: (frozenset(), {_PLAIN})}
+        fitting: dict[tuple[Names, Names], list[Rule]] = {}
+        own_names: dict[tuple[str | None, ...], Names] = {}
         trials = 0
         for holder in self._holders:
             element, unknown = holder, []
@@ -249,7 +261,11 @@ class _Reader:
             names, looks = known[element[2]]
             for look, tag, place, _ in reversed(unknown):
                 attributes = self._tags[place][1]
-                own = wanted.intersection(names_of(tag, attributes))
+                kind = (tag, attributes.get("class"), attributes.get("id"), *attributes)
+                if (own := own_names.get(kind)) is None:
+                    own = own_names[kind] = wanted.intersection(names_of(tag, attributes))
+                if self._tags[place - 1][0] == "img":
+                    own |= {AFTER_IMAGE}
                 names = names | own if own else names
                 if (fit := fitting.get((own, names))) is None:
                     fit = [rule for rule in rules if rule.own_needs <= own and rule.needs <= names]

@@ -23,6 +23,8 @@ MAX_TREE_TAGS = 6000
 MAX_TREE_STEPS = 200_000
 # The device that @media rules are held against.
 SCREEN_PIXELS = 800
+# Stands among the names of an element whose start tag comes next after an image's.
+AFTER_IMAGE = "+img"
 
 _BRACE = re.compile(r"([{}])")
 _WIDTH = re.compile(r"\( ?(min|max)-(?:device-)?width ?: ?(\d{1,5})(?:px)? ?\)")
@@ -32,10 +34,14 @@ _UNUSABLE = re.compile(
     r":(?!not\(|is\(|where\(|has\(|root|link|empty|first-[co]|last-|only-|nth-)|\([-+n\d ]*\d{3}"
 )
 _ATTRIBUTE = re.compile(r"\[\s*([\w-]+)[^\]]*\]")
+_CLASS_ATTRIBUTE = re.compile(r"""\[class~?=["']?([\w-]+)["']?\]""")
 _ARGUMENTS = re.compile(r"\(.*\)")
 _SIBLING = re.compile(r"[^\s>+~]+\s*[+~]")
+_AFTER_IMAGE = re.compile(r"(?<![^ >+~])img(?:[.#][\w-]+)* ?\+ ?[^ >+~]+$")
 _NAME = re.compile(r"[.#\[:]?[\w-]+")
 _SELECTOR = re.compile(r"(?:[^,(]|\([^()]*+\)?)++")
+
+Names = frozenset[str]
 
 
 class Rule(NamedTuple):
@@ -46,9 +52,11 @@ class Rule(NamedTuple):
     declarations: str
     selector: str
     # What an element that it applies to must have among its `names_of`.
-    own_needs: frozenset[str]
+    own_needs: Names
     # What it and its ancestors must have between them.
-    needs: frozenset[str]
+    needs: Names
+    # What the page must have somewhere.
+    page_needs: Names
 
 
 class Sheet:
@@ -69,21 +77,22 @@ class Sheet:
             return
         for selector, declarations in _rules(css):
             self._rules += 1
-            key, specificity, own_needs, needs = _read_selector(selector)
-            rule = Rule(specificity, self._rules, declarations, selector, own_needs, needs)
+            key, specificity, *needs = _read_selector(selector)
+            rule = Rule(specificity, self._rules, declarations, selector, *needs)
             if key:
                 self.simple.setdefault(key, []).append(rule)
-            if late or not key:
+            if (late or not key) and "img" not in rule.own_needs:
                 self.deferred.append(rule)
 
     def simple_rules(self, tag: str, classes: str, id_: str) -> list[Rule]:
-        names = [f".{name}" for name in classes.split(None, MAX_CLASSES)]
-        if id_:
-            names.append(f"#{id_}")
-        found = []
-        for key in ("*", tag, *names, *[tag + name for name in names]):
-            if key in self.simple:
-                found += self.simple[key]
+        simple = self.simple
+        found = simple.get("*", []) + simple.get(tag, [])
+        names = ["." + name for name in classes.split(None, MAX_CLASSES)]
+        for name in [*names, "#" + id_] if id_ else names:
+            if name in simple:
+                found += simple[name]
+            if tag + name in simple:
+                found += simple[tag + name]
         return found
 
 
@@ -130,7 +139,7 @@ def matched(markup: str, rules: list[Rule]) -> dict[int, list[Rule]]:
         attributes = {name: value[:MAX_ATTRIBUTE_CHARS] for name, value in element.attrs.items()}
         element.attrs = attributes  # type: ignore[assignment]
         present.update(names_of(element.name, attributes))  # type: ignore[arg-type]
-    rules = [rule for rule in rules if rule.needs <= present]
+    rules = [rule for rule in rules if rule.page_needs <= present]
     if len(rules) > MAX_TREE_RULES:
         raise TooCostlyError
     found: dict[int, list[Rule]] = {}
@@ -190,19 +199,23 @@ def _holds(at_rule: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _read_selector(selector: str) -> tuple[str, int, frozenset[str], frozenset[str]]:
+def _read_selector(selector: str) -> tuple[str, int, Names, Names, Names]:
     """Its key if it is simple, its specificity, and the names that it needs."""
-    bare = _ATTRIBUTE.sub(r"[\1", " ".join(selector.split()))
+    bare = _ATTRIBUTE.sub(r"[\1", _CLASS_ATTRIBUTE.sub(r".\1", " ".join(selector.split())))
     weights = {"#": 10_000, ".": 100, "[": 100, ":": 100}
     specificity = sum([weights.get(name[0], 1) for name in _NAME.findall(bare)])
-    path = "" if "\\" in bare else _SIBLING.sub(" ", _ARGUMENTS.sub("", bare)).replace(">", " ")
+    whole = "" if "\\" in bare else _ARGUMENTS.sub("", bare)
+    path = _SIBLING.sub(" ", whole).replace(">", " ")
+    own = _needs(path.rpartition(" ")[2])
+    if _AFTER_IMAGE.search(whole):  # in many templates, to hide a button that Gmail adds
+        own |= {AFTER_IMAGE}
     key = ""
     if simple := _SIMPLE.fullmatch(selector):
         tag, name = (simple[1] or "*").lower(), simple[2] or ""
         key = "a" if name == ":link" else (tag + name).removeprefix("*") or "*"
-    return key, specificity, _needs(path.rpartition(" ")[2]), _needs(path)
+    return key, specificity, own, _needs(path) | own, _needs(whole)
 
 
-def _needs(path: str) -> frozenset[str]:
+def _needs(path: str) -> Names:
     names = [name for name in _NAME.findall(path) if name[0] != ":"]
     return frozenset([name if name[0] in ".#" else name.lower() for name in names])

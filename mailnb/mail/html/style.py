@@ -36,16 +36,17 @@ class Look(NamedTuple):
 @lru_cache(maxsize=2048)
 def restyled(look: Look, declarations: str) -> Look:
     """Of declarations that disagree the last wins, unless an earlier one is `!important`."""
-    found = filter(None, map(_effect, uncommented(declarations).split(";")))
-    if "!" in declarations:
-        found = iter(sorted(found, key=lambda effect: effect[2]))  # type: ignore[assignment]
-    if not (style := {aspect: value for aspect, value, _ in found}):
+    found = list(filter(None, map(_effect, uncommented(declarations).split(";"))))
+    if not found:
         return look
+    style = dict(found)
+    if "!" in declarations:
+        style |= {aspect[1:]: value for aspect, value in found if aspect[0] == "!"}
     _, removed, invisible, tiny, colour, background = look
     if "background" in style:
         background = _over(style.pop("background"), background)
     for aspect, value in style.items():
-        if value is _INHERITED:
+        if value is _INHERITED or aspect[0] == "!":
             continue
         if aspect == "color":
             colour = _over(value, background)
@@ -56,7 +57,7 @@ def restyled(look: Look, declarations: str) -> Look:
         elif value and aspect != "overflow":
             removed |= aspect not in _SIZES or style.get("overflow", False)
     hidden = removed or invisible or tiny or _alike(colour, background)
-    return Look(hidden, removed, invisible, tiny, colour, background)
+    return Look._make((hidden, removed, invisible, tiny, colour, background))
 
 
 def relevant(declarations: str) -> str:
@@ -72,8 +73,8 @@ def uncommented(css: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _effect(declaration: str) -> tuple[str, Any, bool] | None:
-    """The aspect that it sets, to what, and whether that is important. True is "out of sight"."""
+def _effect(declaration: str) -> tuple[str, Any] | None:
+    """The aspect that it sets, after "!" if important, and to what. True is "out of sight"."""
     name, _, value = declaration[:MAX_DECLARATION_CHARS].lower().partition(":")
     value, important, _ = value.partition("!")
     name, value = name.strip(), value.strip()
@@ -100,7 +101,7 @@ def _effect(declaration: str) -> tuple[str, Any, bool] | None:
         setting = _pixels(value) <= -500
     else:
         return None
-    return name, setting, bool(important)
+    return important + name, setting
 
 
 def _pixels(value: str) -> float:
@@ -117,6 +118,7 @@ def _is_tiny(font: str) -> bool | str:
     return _INHERITED if font == "inherit" or (length and length[2] in ("em", "%")) else False
 
 
+@lru_cache(maxsize=1024)
 def _paint(value: str) -> Paint | None:
     """The colour in a value; None for an image, or for a colour that is not known."""
     if plain := _HEX.fullmatch(value):  # HTML's attributes need no "#"
