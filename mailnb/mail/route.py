@@ -56,8 +56,23 @@ def written_here(fields: Fields) -> bool:
             return False
         if not _is_private(received):  # RFC 3848: ESMTPA and ESMTPSA follow a login
             protocols = _PROTOCOL.findall(received)
-            return protocols in ([b"smtpa"], [b"smtpsa"])
+            webmail = not protocols and b" with http" in received
+            return webmail or protocols in ([b"smtpa"], [b"smtpsa"])
     return len(hops) <= MAX_OWN_HOPS
+
+
+def made_by_our_server(fields: Fields) -> bool:
+    """As a bounce is: no client handed it over, not even one on this host."""
+    hops = [value for name, value in fields if name == "received"]
+    return 0 < len(hops) <= MAX_OWN_HOPS and not any(map(_has_client, map(unfolded, hops)))
+
+
+def _has_client(received: bytes) -> bool:
+    received = received.lower()
+    if len(received) >= MAX_RECEIVED_BYTES:
+        return True
+    protocols = set(_PROTOCOL.findall(received))
+    return not received.startswith(b"by ") and protocols not in ({b"lmtp"}, {b"local"})
 
 
 def _is_private(received: bytes) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mailnb.mail.headers import Fields, first, read_fields
 from mailnb.mail.mime import Message
-from mailnb.rulings.route import began_here, came_from_outside
+from mailnb.mail.route import made_by_our_server, written_here
 from mailnb.rulings.sent import addresses_in, message_ids_in
 
 MAX_MESSAGE_IDS = 4
@@ -52,7 +52,7 @@ def read_bounce(message: Message, delimiters: str) -> Bounce | None:
     ids = dict.fromkeys(each for value in quoted for each in message_ids_in(value)[-1:])
     named = [value for name, value in (*returned, *message.fields) if name in _NAMING_FIELDS]
     text = b" ".join([*named, *texts])[: MAX_PARTS * PART_BYTES].decode(errors="replace")
-    local = bool(returned) and began_here(message.fields) and not came_from_outside(returned)
+    local = bool(returned) and made_by_our_server(message.fields) and written_here(returned)
     addresses = addresses_in(text, delimiters, MAX_ADDRESSES)
     return Bounce(list(ids)[:MAX_MESSAGE_IDS], addresses, local)
 

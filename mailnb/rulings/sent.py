@@ -14,7 +14,7 @@ from mailnb.addresses import plain_address
 from mailnb.lists import without_detail
 from mailnb.mail.author import read_author
 from mailnb.mail.headers import MAX_FIELD_BYTES, Fields, bare_text, first
-from mailnb.rulings.route import came_from_outside
+from mailnb.mail.route import written_here
 
 MAX_RECIPIENTS = 100
 
@@ -40,7 +40,7 @@ def facts_in(headers: Iterable[Fields], delimiters: str) -> dict[int, float]:
     facts: dict[int, float] = {}
     for fields in headers:
         # Gmail files mail that poses as the user under Sent.
-        if came_from_outside(fields) or _is_automatic(fields):
+        if not written_here(fields) or _is_automatic(fields):
             continue
         written = (value for name, value in fields if name in ("to", "cc", "bcc"))
         text = " ".join(bare_text(value)[0] for value in written)

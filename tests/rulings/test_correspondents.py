@@ -58,6 +58,7 @@ def test_a_reply_is_never_flagged_until_its_sender_is_junked(location):
         sent(to="undisclosed-recipients:;", bcc=SAM),
         sent(to="sam+invoices@example.com"),
         sent(Auto_Submitted="no"),
+        b"Received: from 1234 named unknown by api.example.org with HTTPREST\r\n" + sent(),
         b"Received: from pc ([192.0.2.7]) by smtp.example.org with ESMTPSA id 1\r\n" + sent(),
         b"Received: from web (localhost [127.0.0.1]) by mx with ESMTP id 1\r\n" + sent(),
     ],
