@@ -1,8 +1,9 @@
-"""Lists, renames and erases users."""
+"""Lists, retrains, renames and erases users."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mailnb.admin.progress import Track, untracked
 from mailnb.delivery.decision import kept_since
 from mailnb.errors import MailnbError, StoreError
 from mailnb.printable import printable
@@ -53,6 +54,18 @@ def own_name(spam_filter: SpamFilter, name: str) -> str:
             "give that name."
         )
     return user
+
+
+def retrain(spam_filter: SpamFilter, user: str | None, track: Track = untracked) -> list[User]:
+    """One user, or everyone and the site model. Gives those who were retrained."""
+    names = names_in_use(spam_filter)
+    if user is not None:
+        names = [name for name in names if name == spam_filter.users.resolve(user)]
+    for name in track(names):
+        spam_filter.retrain(name)
+    spam_filter.update_site_model(force=user is None)
+    done = set(names)
+    return [each for each in listed(spam_filter) if each.name in done]
 
 
 def rename(spam_filter: SpamFilter, old: str, new: str) -> tuple[str, str]:

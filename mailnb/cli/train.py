@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import click
 
-from mailnb.admin import retrain as retraining
+from mailnb.admin import users
 from mailnb.admin.whose_model import learning_warnings, scoring_warnings
 from mailnb.cli.common.context import Context
 from mailnb.cli.common.globs import TakesGlobs, sorted_mail
@@ -113,7 +113,7 @@ def retrain(context: Context, user: str | None, as_json: bool) -> None:
     with context.open_filter() as spam_filter:
         if user is not None:
             print_warnings(scoring_warnings(spam_filter, user))
-        retrained = retraining.retrain(spam_filter, user, tracking("Retraining"))
+        retrained = users.retrain(spam_filter, user, tracking("Retraining"))
     db = spam_filter.db.name
     done = [{"user": each.name, "spam": each.spam, "ham": each.ham} for each in retrained]
     if as_json:
