@@ -27,8 +27,7 @@ _FIELD = re.compile(
     rb"\n(?!\xef\xbb\xbf(?i:x-spam|x-mailnb))" + _NAME + rb"[ \t]*+([^\n]*+(?:\n[ \t][^\n]*+)*+)"
 )
 _FIELD_START = re.compile(rb"\n(?![ \t])(?:([!-9;-~]{1,998}+):[ \t]*+)?")
-# Too few for MAX_FIELDS.
-_USUAL_HEADER_BYTES = 3 * MAX_FIELDS - 3
+_SHORTEST_FIELD = len(b"a:\n")
 _MBOX_LINE = re.compile(rb"From [^ \t:\n][^\n]*+")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,40})[^?\s]{0,20}\?([bBqQ])\?([^?\n]*)\?=")
 _SPECIAL = re.compile(r'(\\.|["()])', re.DOTALL)
@@ -41,9 +40,9 @@ def as_stored(raw: bytes) -> bytes:
     return raw.replace(b"\r", b"").replace(b"\0", b"\x80")  # Dovecot stores NUL as 0x80
 
 
-def split_header(stored: bytes) -> tuple[Fields, bytes]:
+def split_header(stored: bytes, most: int = MAX_FIELDS) -> tuple[Fields, bytes]:
     """As in Postfix, the body starts at the first line that is no header line."""
-    if (end := stored.find(b"\n\n", 0, _USUAL_HEADER_BYTES)) > 0:
+    if (end := stored.find(b"\n\n", 0, _SHORTEST_FIELD * most)) > 0:
         # Nearly always each line up to the blank one starts or continues a field, plainly.
         header = (
             stored[line.end() : end] if (line := _MBOX_LINE.match(stored)) else b"\n" + stored[:end]
@@ -54,7 +53,7 @@ def split_header(stored: bytes) -> tuple[Fields, bytes]:
     end = 0
     if _STARTS_HEADER.match(stored):
         end = found.end() if (found := _HEADER_END.search(stored)) else len(stored)
-    found_fields = islice(_FIELD.finditer(b"\n" + stored[:end]), MAX_FIELDS)
+    found_fields = islice(_FIELD.finditer(b"\n" + stored[:end]), most)
     fields = [(_lower(field[1]), field[2]) for field in found_fields]
     return fields, stored[end + stored.startswith(b"\n", end) :]
 

@@ -23,6 +23,7 @@ MAX_READ_BYTES = 8 << 20
 # Counted after line ends are made alike, so that every copy is cut at the same place.
 MAX_BODY_BYTES = 3 << 20
 MAX_PARTS = 100
+MAX_PART_FIELDS = 1000
 MAX_DEPTH = 12
 MAX_TEXT_BYTES = 512 << 10
 MAX_TITLE_BYTES = 1000
@@ -177,7 +178,7 @@ def _walk(part: Part, depth: int, parts: list[Part]) -> None:
     for piece in pieces:
         if (start := len(parts)) >= MAX_PARTS:
             break
-        _walk(Part.of(*split_header(piece)), depth + 1, parts)
+        _walk(Part.of(*split_header(piece, MAX_PART_FIELDS)), depth + 1, parts)
         children.append(parts[start:])
     if part.kind == "multipart/alternative" and len(children) > 1:
         shown = max(reversed(children), key=_richness)  # RFC 2046 §5.1.4: the last is the best

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mailnb.mail.content import read_content
 from mailnb.mail.html import page
@@ -150,3 +152,16 @@ def test_ordinary_style_sheets_need_no_tree(monkeypatch):
 def test_a_costly_sheet_cannot_hide_what_is_shown(padding):
     sheet = f"p{{display:none}}{padding}div p{{display:block}}"
     assert seen(f"<style>{sheet}</style><div><p>the offer</p></div>").text == "the offer"
+
+
+SELECTOR_PIECES = [
+    *("b", "i", "*", " ", ">", "+", "~", ",", ".a", "#a", "[", "]", "(", ")", "=", "'", "|", "\\"),
+    *(":not(", ":has(", ":is(", ":nth-child(", "2n+1", " of ", ":root", "&", "@", "é", "\\110000"),
+]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(SELECTOR_PIECES), max_size=8).map("".join))
+def test_no_selector_raises_or_affects_the_next_message(selector):
+    seen(f"<style>{selector}{{display:none}}</style><b class=a id=a>one<i>two<style>b{{")
+    assert seen("<b>shown").text == "shown"

@@ -193,6 +193,6 @@ HEADER_PIECES = [b"\n", b"\n\n", b" ", b"\t", b":", b"A", b"b: c", b"From ", b">
 @given(st.lists(st.sampled_from(HEADER_PIECES), max_size=14).map(b"".join))
 def test_the_quick_split_of_a_header_agrees_with_the_careful_one(start):
     stored = start + b"\n\nbody"
-    with mock.patch("mailnb.mail.headers._USUAL_HEADER_BYTES", 0):
+    with mock.patch("mailnb.mail.headers._SHORTEST_FIELD", 0):
         careful = split_header(stored)
     assert split_header(stored) == careful
