@@ -11,8 +11,9 @@ from werkzeug.exceptions import HTTPException, InternalServerError, ServiceUnava
 
 from mailnb.delivery.log import complain, fault
 from mailnb.errors import MailnbError
-from mailnb.web import admin_pages, choice_pages, entrance, limits, user_pages, visit
+from mailnb.web import limits, visit
 from mailnb.web.fresh_links import FreshLinks
+from mailnb.web.pages import admin, choices, entrance, user
 from mailnb.web.site import Site
 from mailnb.web.wording import FILTERS
 
@@ -40,7 +41,7 @@ def create_app(site: Site, fresh_links: FreshLinks) -> Flask:
     app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True}
     app.jinja_env.filters.update(FILTERS)
     app.jinja_env.globals["form_token"] = lambda: visit.form_token(g.role)
-    for module in (entrance, user_pages, choice_pages, admin_pages):
+    for module in (entrance, user, choices, admin):
         app.register_blueprint(module.pages)
     app.after_request(_with_headers)
     app.teardown_appcontext(visit.finish)

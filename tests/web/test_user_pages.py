@@ -7,8 +7,8 @@ from mailnb.mailboxes.mailbox import FolderError
 from mailnb.mailboxes.maildir import Maildir
 from mailnb.settings.sync import SyncSettings
 from mailnb.verdict import Explanation, Reason, Verdict
-from mailnb.web import listing
-from mailnb.web.marking import marked
+from mailnb.web.pages import listing
+from mailnb.web.pages.marking import marked
 from testbed.mail import ALICE, ham, message, new_spam, spam
 from testbed.page import Page, address_of, text_of
 from testbed.people import STRONG_HAM, STRONG_SPAM

@@ -5,7 +5,8 @@ from flask.typing import ResponseReturnValue
 
 from mailnb.admin import choices
 from mailnb.admin.choices import ChoiceError, Kind
-from mailnb.web import links, listing, visit
+from mailnb.web import links, visit
+from mailnb.web.pages import listing
 
 pages = Blueprint("choices", __name__)
 

@@ -18,8 +18,9 @@ from mailnb.feedback.rules import TEACHINGS
 from mailnb.mailboxes.accounts import Account
 from mailnb.store.tables.record import learners
 from mailnb.verdict import LABELS
-from mailnb.web import charts, listing, visit
-from mailnb.web.marking import marked
+from mailnb.web import visit
+from mailnb.web.pages import charts, listing
+from mailnb.web.pages.marking import marked
 
 pages = Blueprint("user", __name__)
 

@@ -16,7 +16,8 @@ from mailnb.admin.waves import current_waves
 from mailnb.doctor.checkup import Checkup
 from mailnb.doctor.findings import worst
 from mailnb.users import AddressError
-from mailnb.web import charts, listing, visit
+from mailnb.web import visit
+from mailnb.web.pages import charts, listing
 
 pages = Blueprint("admin", __name__, url_prefix="/admin")
 

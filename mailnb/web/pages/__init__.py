@@ -1,0 +1,1 @@
+"""The routes, and what they share for showing lists, charts and marked text."""
