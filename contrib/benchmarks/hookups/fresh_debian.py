@@ -9,7 +9,6 @@ it the committed code, and discards its changes. in_guest.py does the work there
 """
 
 import argparse
-import os
 import re
 import shlex
 import subprocess
@@ -17,13 +16,14 @@ import sys
 import tarfile
 import tomllib
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
 
 CHECKOUT = Path(__file__).parents[3]
 PYTHONS = {"bookworm": "3.11", "trixie": "3.13"}
 STOCK = ("systemd-sysv", "udev", "dbus", "libpam-systemd", "linux-image-cloud-amd64", "python3")
 MAIL = ("postfix", "dovecot-imapd")
 PASSED = "All checks passed."
-MINUTES = 30
+MINUTES = 15
 
 FILES = {
     "etc/hostname": "mail\n",
@@ -103,12 +103,11 @@ def pack(folder, suite):
         archive.add(listed.parent, "wheels")
 
 
-def boot(folder):
+def boot(folder, accelerator):
     kernel, initrd = (max(folder.glob(f"root/boot/{name}-*")) for name in ("vmlinuz", "initrd.img"))
     command = [
         *("timeout", f"{MINUTES}m", "qemu-system-x86_64", "-nic", "none", "-m", "2G"),
-        *(("-accel", "kvm") if os.access("/dev/kvm", os.W_OK) else ()),
-        *("-accel", "tcg", "-cpu", "max", "-no-reboot"),
+        *("-accel", accelerator, "-cpu", "Westmere", "-no-reboot"),  # the least that numpy needs
         *("-display", "none", "-serial", "stdio", "-kernel", kernel, "-initrd", initrd),
         *("-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.getty_auto=no "
           "systemd.mask=serial-getty@ttyS0.service"),
@@ -116,10 +115,12 @@ def boot(folder):
     for disk in ("base.img", "code.tar"):
         command += ["-drive", f"file={folder / disk},format=raw,if=virtio,snapshot=on"]
     passed = False
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as guest:
+    with subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT) as guest:
         for line in guest.stdout:
             print(text := line.decode(errors="replace").rstrip(), flush=True)
             passed |= text == PASSED
+            if text.startswith("KVM internal error"):  # QEMU would wait for ever
+                guest.terminate()
     return passed
 
 
@@ -128,13 +129,14 @@ def main():
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("--suite", choices=PYTHONS, default="bookworm")
     parser.add_argument("--mirror", help="Debian's, by default as this machine's apt has it")
+    parser.add_argument("--kvm", action="store_true", help="faster, but may not work in a VM")
     parser.add_argument("--build-only", action="store_true")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     if not (options.folder / "base.img").exists():
         build(options.folder, options.suite, options.mirror)
     pack(options.folder, options.suite)
-    if not options.build_only and not boot(options.folder):
+    if not options.build_only and not boot(options.folder, "kvm" if options.kvm else "tcg"):
         sys.exit("The guest's checks did not pass.")
 
 

@@ -44,7 +44,7 @@ numbers = itertools.count()
 
 
 def sh(command, answers="", *, codes=(0,)):
-    print(f"# {command}")
+    print(f"[{time.monotonic():.0f} s] # {command}")
     done = subprocess.run(
         command,
         shell=True,
@@ -135,7 +135,7 @@ def learn_and_filter():
 
     with imap("alice") as client:
         client.create("Archive")
-    for number in range(25):
+    for number in range(15):
         find("alice", send("alice", spam(number)), move_to="Junk")
         find("alice", send("alice", ham(number)), move_to="Archive")
     fresh = itertools.count(100)
@@ -210,7 +210,8 @@ def main():
     if not Path("/etc/systemd/system/check.service").exists() or Path("/root/mailnb") != CHECKOUT:
         sys.exit(__doc__)
     os.chdir(CHECKOUT)
-    os.environ["DEBIAN_FRONTEND"] = "noninteractive"
+    # Compiling every package takes minutes under emulation.
+    os.environ |= {"DEBIAN_FRONTEND": "noninteractive", "PIP_COMPILE": "no"}
     sh("cat /etc/debian_version; postconf mail_version; dovecot --version; ls /sys/class/net")
     before = install()
     site.addsitedir(str(next(Path("/opt/mailnb/lib").glob("*/site-packages"))))
