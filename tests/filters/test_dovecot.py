@@ -1,8 +1,9 @@
 """The files in filters/dovecot/2.3/, in a real Dovecot."""
 
-import pwd
 import re
 import socket
+import subprocess
+import tomllib
 
 import pytest
 from imapclient import IMAPClient
@@ -119,8 +120,10 @@ def test_the_master_login_is_for_this_machine_only(dovecot, monkeypatch):
         as_master(dovecot, "owner")
 
 
-def test_only_people_are_listed_and_nobody_is_barred(dovecot):
-    assert pwd.getpwnam("nobody").pw_uid > 60000  # and owns this Dovecot's mail
-    listed = dovecot.doveadm("user", "*").split()
-    assert "owner" in listed
+def test_only_people_are_listed(dovecot):
+    assert "nobody" in dovecot.doveadm("user", "*").split()
+    text = shipped("postfix/lmtp/mailnb.toml", {"/run/dovecot": dovecot.dir / "run"})
+    command = tomllib.loads(text)["sync"]["server"]["users_command"]
+    listed = subprocess.check_output(command, text=True).split()
+    assert set(dovecot.users) <= set(listed)
     assert "nobody" not in listed

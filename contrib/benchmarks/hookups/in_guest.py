@@ -17,7 +17,10 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[3]
 PASSWORD = "open-sesame"
 PLUG_INS = {
-    "2.3": """mail_plugins = acl last_login
+    "2.3": """mail_plugins = acl
+protocol imap {
+  mail_plugins = $mail_plugins last_login
+}
 plugin {
   acl = vfile
   last_login_dict = file:%h/last-login
@@ -26,7 +29,11 @@ plugin {
 """,
     "2.4": """mail_plugins {
   acl = yes
-  last_login = yes
+}
+protocol imap {
+  mail_plugins {
+    last_login = yes
+  }
 }
 acl_driver = vfile
 last_login {
