@@ -1,10 +1,11 @@
 """Counts what the filter did, and what people corrected, from the record and the ledger."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from mailnb.admin.mail_log import among, correction
@@ -34,9 +35,6 @@ class Counts(NamedTuple):
     rescued: int = 0
 
 
-_ONE = {"missed": Counts(missed=1), "rescued": Counts(rescued=1)}
-
-
 @dataclass(frozen=True)
 class Report:
     since: float
@@ -60,9 +58,10 @@ def report(
         names = None if user is None else recorded_as(db, Users(settings).resolve(user))
         by_user, by_day = (_arrivals(db, names, since, key) for key in ("owner", "day"))
         recipients = {user for user, _ in by_user}
-        for name, day, one in _corrections(db, settings, recipients, names is None, since):
-            by_user.append((name, one))
-            by_day.append((day, one))
+        corrected = list(_corrections(db, settings, recipients, names is None, since))
+    for place, rows in enumerate((by_user, by_day)):
+        tally = Counter(map(itemgetter(place, 2), corrected))
+        rows += [(key, Counts(**{kind: count})) for (key, kind), count in tally.items()]
     users, each_day = _sums(by_user), _sums(by_day)
     days = range(day_of(since), day_of(time.time()) + 1)
     return Report(
@@ -97,7 +96,7 @@ def _arrivals(
 
 def _corrections(
     db: Database, settings: Settings, users: set[str], whole_site: bool, since: float
-) -> Iterator[tuple[str, int, Counts]]:
+) -> Iterator[tuple[str, int, str]]:
     """Starts from the labels given since, which are few, and not from all the mail."""
     readers = defaultdict(list)
     for user, learner in learners(db, users).items():
@@ -120,7 +119,7 @@ def _corrections(
     ):
         kind = correction(verdict, labels[user, identity])
         if kind and at >= since and result == "passed":
-            yield user, day_of(at), _ONE[kind]
+            yield user, day_of(at), kind
 
 
 def _sums(rows: Iterable[tuple[Name, Row]]) -> dict[Name, Counts]:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -10,13 +10,14 @@ from mailnb.admin.report import Counts, Report
 from mailnb.delivery.stamp import why_no_flags
 from mailnb.errors import MailnbError
 from mailnb.feedback.records import decode_state
-from mailnb.mailboxes.accounts import all_accounts
+from mailnb.mailboxes.accounts import Account, all_accounts
 from mailnb.settings import Settings
 from mailnb.store.database import Database
 from mailnb.store.tables.record import learners, recorded_as
 from mailnb.store.tables.schema import SITE
 from mailnb.users import AddressError, Users, bare_login, domain_of
 
+Lister = Callable[[Settings], list[Account]]
 Reason = Literal[
     "no labels",
     "model not theirs",
@@ -38,16 +39,20 @@ class Unserved(NamedTuple):
 
 
 def unserved(
-    db: Database, settings: Settings, counted: Report, user: str | None = None
+    db: Database,
+    settings: Settings,
+    counted: Report,
+    user: str | None = None,
+    accounts: Lister = all_accounts,
 ) -> list[Unserved]:
-    """`counted` is the report for the same user, or for the site. This runs `users_command`."""
+    """`counted` is the report for the same user, or for the site. `accounts` may run a command."""
     with db.snapshot():
         site = _Site(db, settings)
         found = [*site.domains_left_out(), *site.unmatched_names()]
         for name, counts in counted.users.items():
             found += site.troubles_of(name, counts, counted.since)
         names = None if user is None else recorded_as(db, site.users.resolve(user))
-    found += site.gone_mailboxes()
+    found += site.gone_mailboxes(accounts)
     if names:
         names.append(site.learner.get(names[0], names[0]))
     return sorted(one for one in found if names is None or one.user in names)
@@ -112,11 +117,11 @@ class _Site:
                     "name. Compare its spelling with `mailnb log`.",
                 )
 
-    def gone_mailboxes(self) -> Iterator[Unserved]:
+    def gone_mailboxes(self, accounts: Lister) -> Iterator[Unserved]:
         listed = self._synced
         if self._settings.sync.server or self._settings.sync.accounts:
             with suppress(MailnbError):  # doctor says why there is no list
-                listed = {account.user for account in all_accounts(self._settings)}
+                listed = {account.user for account in accounts(self._settings)}
         for user, errors in self._errors.items():
             erase = f"If they have left, run `mailnb users erase {shlex.quote(user)}`."
             if user not in listed:

@@ -32,7 +32,7 @@ def admit() -> None:
 
 @pages.get("/")
 def home() -> str:
-    spam_filter, user = visit.spam_filter(), _user()
+    site, spam_filter, user = visit.shared().site, visit.spam_filter(), _user()
     counted = report(spam_filter.db, spam_filter.settings, user, listing.since())
     return render_template(
         "admin/report.html",
@@ -40,7 +40,9 @@ def home() -> str:
         report=counted,
         mail_chart=charts.mail_chart(counted.days),
         mistakes_chart=charts.mistakes_chart(counted.days),
-        unserved=unserved(spam_filter.db, spam_filter.settings, counted, user),
+        unserved=unserved(
+            spam_filter.db, spam_filter.settings, counted, user, lambda _: site.accounts()
+        ),
         most_unserved=MOST_UNSERVED,
         page=listing.part_of(list(counted.users.items())),
     )
