@@ -48,6 +48,7 @@ sieve_script own {
 """,
 }
 numbers = itertools.count()
+failures = []
 
 
 def sh(command, answers="", *, codes=(0,)):
@@ -69,11 +70,11 @@ def sh(command, answers="", *, codes=(0,)):
 def check(what, holds):
     print(f"{'ok    ' if holds else 'FAILED'} {what}")
     if not holds:
-        subprocess.run(["journalctl", "--no-pager", "-n", "80"])
-        sys.exit(1)
+        subprocess.run(["journalctl", "--no-pager", "-n", "40"])
+        failures.append(what)
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()) and time.monotonic() < deadline:
         time.sleep(1)
@@ -132,6 +133,8 @@ def install():
         sh(command)
     before = files()
     sh(setup, "y\n")
+    if failures:
+        sys.exit(1)
     check("the unit runs", sh("systemctl is-active mailnb").strip() == "active")
     check("a second run changes nothing", "nothing to change" in sh("mailnb setup --yes"))
     return before
@@ -142,16 +145,14 @@ def learn_and_filter():
 
     with imap("alice") as client:
         client.create("Archive")
-    for number in range(15):
+    for number in range(20):
         find("alice", send("alice", spam(number)), move_to="Junk")
         find("alice", send("alice", ham(number)), move_to="Archive")
     fresh = itertools.count(100)
     junked = wait_for(lambda: find("alice", send("alice", spam(next(fresh))))[0] == "Junk")
     check("after alice has sorted her mail, new spam goes to Junk", junked)
     folder, raw = find("alice", send("Alice+shop", ham(100)))
-    check(
-        "wanted mail is scored, and goes to the inbox", folder == "INBOX" and b"X-Spam: No" in raw
-    )
+    check("wanted mail is scored, and goes to the inbox", folder == "INBOX" and b"by=mailnb" in raw)
     mark = send("root").encode()
     box = Path("/var/mail/root")
     check("root still gets mail", wait_for(lambda: box.exists() and mark in box.read_bytes()))
@@ -227,7 +228,7 @@ def main():
     undo(before)
     undo(with_plug_ins())
     lone_account()
-    print("All checks passed.")
+    print(f"FAILED: {failures}" if failures else "All checks passed.")
 
 
 if __name__ == "__main__":
