@@ -374,3 +374,11 @@ def test_users_that_cannot_be_listed_may_be_written_down(site, monkeypatch):
     site.setup("--undo", "--yes")
     file.unlink()
     file.parent.rmdir()
+
+
+def test_dovecot_lda_gives_way_to_lmtp(site):
+    service = f"{PIPE}/usr/lib/dovecot/dovecot-lda -f ${{sender}} -d ${{recipient}}"
+    with changed(site, "virtual_transport = dovecot", service=service):
+        shown = site.setup("--dry-run")
+    assert "-virtual_transport = dovecot\n" in shown
+    assert f"+virtual_transport = lmtp:inet:[127.0.0.1]:{site.host.lmtp_port}" in shown
