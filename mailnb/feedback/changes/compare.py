@@ -130,11 +130,18 @@ class _Comparison:
         return replace(memory, side=origin or self._left_behind(came))
 
     def _left_behind(self, came: Sequence[Newcomer]) -> Side | None:
-        """Some clients move by copying, and mark the original for deletion."""
-        live = {self._sides[each.copy.folder] for each in came if not each.copy.flags & DELETED}
-        left = {self._sides[each.copy.folder] for each in came} - live
-        ours = self._state.lone and Side.JUNK in live
-        return left.pop() if live and left and not ours else None
+        """The side of a copy's original, which is marked as deleted or was plainly there first."""
+        if not (live := list(filter(_is_live, came))):
+            return None
+        last = max(live, key=lambda each: each.saved)
+        reading = self._readings[last.copy.folder]
+        watched = not self._state.in_first_sync(reading.folder)
+        others = [each for each in came if self._sides[each.copy.folder] is not reading.side]
+        left = all(
+            not _is_live(each) or (watched and last.saved - each.saved >= 1) for each in others
+        )
+        ours = self._state.lone and reading.side is Side.JUNK
+        return self._sides[others[0].copy.folder] if others and left and not ours else None
 
     def _sightings(self, fingerprint: int, before: Memory) -> list[Sighting]:
         sightings = []
@@ -200,8 +207,11 @@ class _Comparison:
         old = self._old.get(reading.number)
         came = {each.fingerprint for each in reading.newcomers}
         ours = len(set(old.moved_here) - came) if old else 0
-        least, most = reading.scan.passed
-        return Passed(max(0, least - ours), max(0, most - ours))
+        # Listed by the last pass, but gone before it could be read.
+        slipped = len(old.unreadable.keys() - reading.flags.keys()) if old else 0
+        least, most = (max(0, count + slipped - ours) for count in reading.scan.passed)
+        # What cannot be read now may have just left.
+        return Passed(int(least), most + len(reading.unread))
 
     def _uprooted(self, before: Memory, after: Memory) -> Memory:
         """What a folder was about to teach in its old role is not taught."""

@@ -97,8 +97,11 @@ def find_moves(strangers: Sequence[Stranger], traffic: Traffic, state: State, no
     landings += filing.landings
     untold = old + (outside if traffic.junk.most == math.inf else [])
     gaps = {
-        Side.JUNK: traffic.junk.least > len(passed),
-        Side.ORDINARY: traffic.ordinary.least > len(junked),
+        side: seen.least > sum(not _hid(each, state, side) for each in users)
+        for side, seen, users in (
+            (Side.JUNK, traffic.junk, passed),
+            (Side.ORDINARY, traffic.ordinary, junked),
+        )
     }
     moved = {*rescued, *_fingerprints(junked)}
     perhaps = _fingerprints(untold) if _reach_junk(state.landings, landings) else []
@@ -154,20 +157,30 @@ def _reach_junk(earlier: list[bool], landings: list[bool]) -> bool:
 
 def _junked(found: Sequence[Stranger], gaps: Passed, state: State) -> list[Stranger]:
     """A lone account's own moves leave gaps too, so there a gap proves nothing."""
-    passed = [] if state.lone else _passed_through(found, gaps, state, Side.ORDINARY)
+    if state.lone:
+        return []
+    passed = _passed_through(found, gaps, state, Side.ORDINARY)
+    if len(passed) < min(gaps.least, len(found)):
+        # It is spam whoever put it there, so one without a gap need not cost all the others theirs.
+        passed = sorted(found, key=lambda each: each.newcomer.received - each.newcomer.saved)
+        return [each for each in passed[: gaps.least] if each.newcomer.came_late]
     return [each for each in passed if each.newcomer.came_late or not state.others_file]
 
 
 def _passed_through(
     strangers: Sequence[Stranger], gaps: Passed, state: State, side: Side
 ) -> list[Stranger]:
-    """Those for which this side has a gap: an earlier one, if they have been in Trash since."""
+    """Those for which this side has a gap, now or earlier."""
     earlier, fresh = list[Stranger](), list[Stranger]()
     for each in strangers:
-        hid = state.started_at <= each.newcomer.received < state.gaps_at.get(side, 0)
-        (earlier if hid else fresh).append(each)
+        (earlier if _hid(each, state, side) else fresh).append(each)
     late = [each for each in fresh if each.newcomer.came_late]
     return earlier + (fresh if len(fresh) <= gaps.least else late if len(late) <= gaps.most else [])
+
+
+def _hid(stranger: Stranger, state: State, side: Side) -> bool:
+    """It came before an earlier gap was seen, and was then in Trash or between two folders."""
+    return state.started_at <= stranger.newcomer.received < state.gaps_at.get(side, 0)
 
 
 def _first_rescues(flagged: Sequence[Stranger], traffic: Traffic) -> list[int]:

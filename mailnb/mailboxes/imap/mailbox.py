@@ -112,7 +112,9 @@ class Imap:
             flags = self._known_flags(cursor, now, known, intact=now.count == cursor.count + came)
             arrivals = self._last_flags(now, min(came, limit))
             flags |= {k: f for k, f in arrivals.items() if k >= cursor.next_key}
-            gaps = now.next_key - cursor.next_key - came
+            # One may have gone since they were counted.
+            listed = sum(key >= cursor.next_key for key in arrivals) if came <= limit else came
+            gaps = now.next_key - cursor.next_key - listed
             return Scan(now, flags, now.count, passed=Passed(gaps, gaps))
 
     def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
@@ -123,7 +125,8 @@ class Imap:
             asked = f"RFC822.SIZE INTERNALDATE {start}{saved}"
             for key, items in self._fetch(folder, batch, asked).items():
                 header, text = _section(items, b"BODY[HEADER"), _section(items, b"BODY[TEXT")
-                if header or text:
+                # Of one that has just been expunged, Dovecot gives the part that it has cached.
+                if (header and text) or ((header or text) and not self._client.expunged()):
                     received = saved_at = _received(items)
                     with suppress(ValueError, TypeError, KeyError, AttributeError):
                         saved_at = parse_to_datetime(items[b"SAVEDATE"], False).timestamp()

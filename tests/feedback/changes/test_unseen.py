@@ -1,10 +1,12 @@
 """Mail that is delivered and moved between two passes."""
 
 import time
+from unittest import mock
 
 import pytest
 
 from mailnb.feedback.status import account_status
+from mailnb.mailboxes.imap.mailbox import Imap
 from testbed.people import (
     DELETED,
     FLAGGED,
@@ -87,6 +89,15 @@ def test_a_client_that_copies_and_marks_the_original_has_moved_it(person):
     assert person.labels(flagged, missed) == [STRONG_HAM, STRONG_SPAM]
 
 
+def test_a_later_copy_is_a_move(new_person):
+    person = new_person()
+    person.sync()
+    copied = person.gets("Junk", headers=FLAGGED)
+    time.sleep(1.05)  # IMAP tells arrivals apart by the second
+    person.append(copied, "INBOX", (), time.time())
+    assert person.labels(copied) == [STRONG_HAM]
+
+
 @pytest.mark.parametrize("synced_before", [True, False])
 @pytest.mark.parametrize("seen_in_inbox", [True, False])
 def test_where_flagged_mail_is_not_filed_a_gap_is_no_rescue(user, synced_before, seen_in_inbox):
@@ -145,3 +156,37 @@ def test_what_another_filter_delivers_to_junk_stays_weak(new_person):
     missed = person.gets(days_ago=0.001)
     person.move(missed, "INBOX", "Junk")
     assert person.labels(missed) == [STRONG_SPAM]
+
+
+def test_one_without_a_gap_costs_the_others_nothing(new_person):
+    person = new_person()
+    person.sync()
+    missed = [person.gets(days_ago=0.01) for _ in range(2)]
+    for mail in missed:
+        person.move(mail, "INBOX", "Junk")
+    other = person.gets("Junk", days_ago=0.001)
+    assert person.labels(*missed, other) == [STRONG_SPAM, STRONG_SPAM, WEAK_SPAM]
+
+
+@pytest.mark.parametrize("moment", ["_last_flags", "glimpse"])
+@pytest.mark.parametrize(
+    ("source", "target", "headers", "label"),
+    [("INBOX", "Junk", b"", STRONG_SPAM), ("Junk", "INBOX", FLAGGED, STRONG_HAM)],
+    ids=["junking", "rescue"],
+)
+def test_a_move_in_the_middle_of_a_pass(new_person, moment, source, target, headers, label):
+    def move_first(mailbox, *arguments):
+        if mail in person.holds(source).values():
+            person.move(mail, source, target)
+        return read(mailbox, *arguments)
+
+    person, read = new_person(), getattr(Imap, moment)
+    person.gets("Junk", headers=FLAGGED)
+    person.holds("Junk")
+    person.sync()
+    person.sync()
+    mail = person.gets(source, headers=headers)
+    time.sleep(1.1)
+    with mock.patch.object(Imap, moment, move_first):
+        person.sync()
+    assert person.labels(mail) == [label]
