@@ -36,7 +36,7 @@ def test_an_unchanged_account_costs_only_status_and_due_mail_a_fetch(
     person.sync()
     relay.verbs()
     person.sync()
-    assert relay.verbs() == ["NAMESPACE", "LIST", "STATUS", "STATUS", "STATUS"]
+    assert relay.verbs() == ["NAMESPACE", "LIST", *["STATUS"] * 4]  # the fourth is Sent
     days_pass(3.1)
     assert person.labels(kept) == [WEAK_HAM]
     assert sum("BODY.PEEK[]" in command for command in relay.commands) == 1
@@ -98,7 +98,7 @@ def test_a_wrong_password_is_explained_and_no_password_is_logged(new_person, tmp
 
 @pytest.mark.parametrize("scheme", ["imaps", "imap"])
 def test_certificates_are_verified(secure, monkeypatch, scheme):
-    monkeypatch.setattr(imap_client, "_is_loopback", lambda _: False)
+    monkeypatch.setattr(imap_client, "is_loopback", lambda _: False)
     person = ImapPerson(secure, "alice")
     mail = person.gets("INBOX", ANSWERED)
     port = secure.imaps_port if scheme == "imaps" else secure.imap_port
@@ -112,9 +112,9 @@ def test_certificates_are_verified(secure, monkeypatch, scheme):
 
 
 def test_no_password_goes_in_the_clear_beyond_loopback(new_person, relayed, monkeypatch):
-    assert imap_client._is_loopback("::1")
-    assert not imap_client._is_loopback("127.0.0.1.example.net")
-    monkeypatch.setattr(imap_client, "_is_loopback", lambda _: False)
+    assert imap_client.is_loopback("::1")
+    assert not imap_client.is_loopback("127.0.0.1.example.net")
+    monkeypatch.setattr(imap_client, "is_loopback", lambda _: False)
     person = new_person()
     relay = relayed(person)
     with pytest.raises(MailnbError, match="offers no STARTTLS"):
