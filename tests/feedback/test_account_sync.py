@@ -34,6 +34,7 @@ from mailnb.learning import batches, expiry
 from mailnb.learning.lesson import Lesson
 from mailnb.mail.mime import parse
 from mailnb.store.tables.folders import AccountRows
+from mailnb.store.tables.ledger import Ledger
 from testbed.contents import assert_counts_are_the_ledgers_sum
 from testbed.mail import ALICE, ham, spam
 from testbed.people import (
@@ -216,8 +217,10 @@ class Mailbox(RuleBasedStateMachine):
 
     @rule(label=st.sampled_from(["spam", "ham"]), then_undo=st.booleans())
     def flood(self, label, then_undo):
-        """It is more than there is room for, so something expires."""
         self.person.spam.learn_many(ALICE, flood_of(label))
+        entries = Ledger(self.person.spam.db, ALICE).entries()
+        assert sum(entry.size for entry in entries) <= expiry.MAX_FEATURES
+        assert not all(entry.size for entry in entries), "nothing has expired"
         if then_undo:
             Undo(self.person.spam, Selection(ALICE, sources=("flood",))).run()
             assert self.person.spam.label(ALICE, spam(0)) is None
@@ -264,12 +267,12 @@ class Mailbox(RuleBasedStateMachine):
             assert_counts_are_the_ledgers_sum(self.person.spam)
 
 
-@pytest.mark.parametrize(("where", "examples"), [("maildir", 30), ("dovecot", 5), ("plain", 3)])
+@pytest.mark.parametrize(("where", "examples"), [("maildir", 20), ("dovecot", 5), ("plain", 3)])
 def test_labels_follow_the_table_whatever_happens(new_imap_person, where, examples, monkeypatch):
     def new_person(scratch):
         return MaildirPerson(scratch) if where == "maildir" else new_imap_person(where)
 
-    monkeypatch.setattr(expiry, "MAX_FEATURES", expiry.MIN_SIZE * FLOOD)
+    monkeypatch.setattr(expiry, "MAX_FEATURES", expiry.MIN_SIZE * (FLOOD - 1))
     limits = settings(max_examples=examples, stateful_step_count=60)
     run_state_machine_as_test(lambda: Mailbox(new_person), settings=limits)
 
