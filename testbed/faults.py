@@ -244,6 +244,9 @@ def label_checks(db: Path, taught: list[int], mover: Mover) -> dict[str, bool]:
         lost = sum(spam_filter.label(ALICE, raw) != label for label, raw in lessons)
         sound = spam_filter.models.load(ALICE, BOB).keys() == {ALICE, BOB}
         ledger = Ledger(spam_filter.db, BOB).entries()
+    learned = {entry.identity: (entry.label, entry.strong) for entry in ledger}
+    for each in unlearned:
+        print(f"A move earned strong {mover.earned[each]}; the ledger has {learned.get(each)}")
     invented = sum(entry.strong for entry in ledger) - TRAINED - len(mover.touched)
     return {
         f"{lost} of the last {len(lessons):,} taught labels lost": bool(lessons) and not lost,

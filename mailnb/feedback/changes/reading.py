@@ -7,13 +7,16 @@ off keeps what it has.
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from mailnb.feedback.changes.look import Followed, Look, Newcomer, Reading
 from mailnb.feedback.fingerprint import read_fingerprint
 from mailnb.feedback.records import FolderState, Records
 from mailnb.feedback.rules import Called, Copy, Side, side_of
-from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox, MailboxError
+from mailnb.mailboxes.mailbox import DELETED, Folder, FolderError, Mailbox, MailboxError
 from mailnb.mailboxes.roles import Role
 
 # How many messages are followed: in one folder, and in all Junk folders or all ordinary ones
@@ -55,6 +58,7 @@ class Reader:
             for folder in sorted(taught, key=lambda each: taught[each] is not Side.JUNK):
                 share = FOLDER_ROOM if folder.is_inbox else SHARED_ROOM // sharing[taught[folder]]
                 self._read(look, folder, taught[folder], min(FOLDER_ROOM, max(LEAST_ROOM, share)))
+            self._confirm_doubles(look)
             look.untaught = self._untaught(look, [each for each in folders if each not in taught])
         except MailboxError as error:
             first = self._state.in_first_sync
@@ -128,6 +132,25 @@ class Reader:
                 del look.readings[reading.number]
             raise failure
         return True
+
+    def _confirm_doubles(self, look: Look) -> None:
+        """One that is new on both sides may have left Junk while the other folders were read."""
+        readings = [
+            each for each in look.readings.values() if not self._state.in_first_sync(each.folder)
+        ]
+        outside = {n.fingerprint for r in readings if r.side is not Side.JUNK for n in r.newcomers}
+        for junk in (each for each in readings if each.side is Side.JUNK):
+            if keys := [each.copy.key for each in junk.newcomers if each.fingerprint in outside]:
+                with suppress(FolderError):
+                    gone = set(keys) - {
+                        each.key for each in self._mailbox.glimpse(junk.folder, keys)
+                    }
+                    junk.newcomers = [
+                        each._replace(copy=replace(each.copy, flags=DELETED))
+                        if each.copy.key in gone
+                        else each
+                        for each in junk.newcomers
+                    ]
 
     def _is_time_up(self, look: Look, folder: Folder) -> bool:
         """Never before something has been gained."""

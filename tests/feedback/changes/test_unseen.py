@@ -190,3 +190,17 @@ def test_a_move_in_the_middle_of_a_pass(new_person, moment, source, target, head
     with mock.patch.object(Imap, moment, move_first):
         person.sync()
     assert person.labels(mail) == [label]
+
+
+def test_a_rescue_between_the_reading_of_junk_and_of_the_inbox(new_person):
+    def move_first(mailbox, folder, cursor):
+        if folder.is_inbox:
+            person.move(mail, "Junk", "INBOX")
+        return unchanged(mailbox, folder, cursor)
+
+    person, unchanged = new_person(), Imap.unchanged
+    person.sync()
+    mail = person.gets("Junk", headers=FLAGGED)
+    with mock.patch.object(Imap, "unchanged", move_first):
+        person.sync()
+    assert person.labels(mail) == [STRONG_HAM]
