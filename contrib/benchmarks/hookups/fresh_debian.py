@@ -80,6 +80,7 @@ def build(folder, suite, mirror):
     inside("debconf-set-selections", input=ANSWERS.encode())
     inside("apt-get", "update", "-qq")
     inside("apt-get", "install", "-qq", "--no-install-recommends", *STOCK, *MAIL)
+    inside("postconf", "-e", "inet_protocols=all")  # which the package finds out only with /proc
     inside("apt-get", "clean")
     wanted = re.search(r"(?m)^apt install (.*)", (CHECKOUT / "README.md").read_text())[1]
     inside("apt-get", "install", "-qq", "--download-only", *wanted.split())
