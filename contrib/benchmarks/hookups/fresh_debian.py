@@ -23,7 +23,7 @@ PYTHONS = {"bookworm": "3.11", "trixie": "3.13"}
 STOCK = ("systemd-sysv", "udev", "dbus", "libpam-systemd", "linux-image-cloud-amd64", "python3")
 MAIL = ("postfix", "dovecot-imapd")
 PASSED = "All checks passed."
-MINUTES = 15
+MINUTES = 30
 
 FILES = {
     "etc/hostname": "mail\n",
@@ -111,7 +111,7 @@ def boot(folder, accelerator):
         *("-accel", accelerator, "-cpu", "Westmere", "-no-reboot"),  # the least that numpy needs
         *("-display", "none", "-serial", "stdio", "-kernel", kernel, "-initrd", initrd),
         *("-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.getty_auto=no "
-          "systemd.mask=serial-getty@ttyS0.service"),
+          "systemd.default_timeout_start_sec=600 systemd.mask=serial-getty@ttyS0.service"),
     ]  # fmt: skip
     for disk in ("base.img", "code.tar"):
         command += ["-drive", f"file={folder / disk},format=raw,if=virtio,snapshot=on"]

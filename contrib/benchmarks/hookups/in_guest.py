@@ -221,7 +221,7 @@ def main():
     # Compiling every package takes minutes under emulation.
     os.environ |= {"DEBIAN_FRONTEND": "noninteractive", "PIP_COMPILE": "no"}
     sh("cat /etc/debian_version; postconf mail_version; dovecot --version; ls /sys/class/net")
-    sh("systemctl is-system-running --wait || systemctl --failed")
+    sh("systemctl is-system-running --wait || systemctl status --failed", codes=range(5))
     before = install()
     site.addsitedir(str(next(Path("/opt/mailnb/lib").glob("*/site-packages"))))
     sys.path.append(str(CHECKOUT))
