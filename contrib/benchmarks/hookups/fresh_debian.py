@@ -21,7 +21,7 @@ from subprocess import DEVNULL, PIPE, STDOUT
 CHECKOUT = Path(__file__).parents[3]
 PYTHONS = {"bookworm": "3.11", "trixie": "3.13"}
 STOCK = ("systemd-sysv", "udev", "dbus", "libpam-systemd", "linux-image-cloud-amd64", "python3")
-MAIL = ("postfix", "dovecot-imapd")
+MAIL = ("postfix", "dovecot-imapd", "ca-certificates")
 PASSED = "All checks passed."
 MINUTES = 30
 
