@@ -11,20 +11,17 @@ from functools import partial
 from typing import Self
 
 from mailnb.errors import DamageError, MailnbError
-from mailnb.features import VIEWS, Features, describe, extract
-from mailnb.features.hashing import VIEW_SHIFT
+from mailnb.features import Features, extract
 from mailnb.learning import mending
 from mailnb.learning.learner import Learner
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.learning.site_upkeep import update_site_model
-from mailnb.mail.content import read_content
 from mailnb.mail.identity import identity
-from mailnb.mail.mime import parse
+from mailnb.mail.mime import Message, parse
 from mailnb.mail.original import original_of
-from mailnb.model.judgement import BASE_SCORE, Judgement, judge
+from mailnb.model.judgement import Judgement, is_narrow, judge
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
-from mailnb.model.tuning import MIN_LABELS, POINTS_PER_SCORE
 from mailnb.rulings.case import Letter, Ruling
 from mailnb.rulings.order import Rulings
 from mailnb.settings import Settings
@@ -33,7 +30,7 @@ from mailnb.store.tables.ledger import Ledger
 from mailnb.store.tables.models import Models
 from mailnb.store.tables.schema import SITE
 from mailnb.users import Users, bare_login
-from mailnb.verdict import Explanation, Label, Reason, Verdict
+from mailnb.verdict import Explanation, Label, Verdict
 
 SITE_CHECK_EVERY = 10
 SETTLE_SHARE = 0.03
@@ -62,6 +59,7 @@ class SpamFilter:
         self.db = connect(db, create=create)
         self.models = Models(self.db)
         self._mender = mending.Mender(partial(_mend, db, self.settings))
+        self._stand_ins = mending.StandIns(self.db, self.models)
         self.rulings = Rulings(self.db, self.users, self.settings)
 
     def __enter__(self) -> Self:
@@ -78,13 +76,18 @@ class SpamFilter:
         return self.score_each([user], raw)[0]
 
     def score_each(
-        self, users: Sequence[str], raw: bytes, envelope_sender: str | None = None
+        self,
+        users: Sequence[str],
+        raw: bytes,
+        envelope_sender: str | None = None,
+        *,
+        parsed: Message | None = None,
     ) -> list[Verdict]:
         """A verdict for each user, from one reading of the message.
 
         `envelope_sender` is MAIL FROM, "" for a bounce. A stored message has it as Return-Path.
         """
-        message = parse(raw)
+        message = parsed or parse(raw)
         if envelope_sender is not None:
             path = f"<{envelope_sender}>".encode(errors="replace")
             message.fields.insert(0, ("return-path", path))
@@ -96,26 +99,13 @@ class SpamFilter:
         return self._judge(user, features, self.users.policy(user).threshold).verdict
 
     def explain(self, user: str, raw: bytes) -> Explanation:
+        from mailnb.reasons import explanation
+
         message = parse(raw)
-        features = extract(message)
-        letter = Letter(raw, message, features, self.settings)
-        (verdict, sentence, notes), judgement = self._decide(user, letter)
-        text = read_content(message).text
-        if judgement is None:
-            nothing = dict.fromkeys(VIEWS, 0.0)
-            return Explanation(verdict, verdict.score, nothing, 0.0, [], sentence, notes, text)
-        names = describe(message)
-        shares = judgement.own.by_feature() / POINTS_PER_SCORE
-        reasons = [
-            Reason(VIEWS[feature >> VIEW_SHIFT], names[feature], share)
-            for feature, share in zip(features.tolist(), shares.tolist(), strict=True)
-            if share
-        ]
-        reasons.sort(key=lambda reason: -abs(reason.points))
-        by_view = judgement.own.by_view() / POINTS_PER_SCORE
-        views = dict(zip(VIEWS, by_view.tolist(), strict=True))
-        site = judgement.site_points / POINTS_PER_SCORE
-        return Explanation(verdict, BASE_SCORE, views, site, reasons, sentence, notes, text)
+        letter = Letter(raw, message, extract(message), self.settings)
+        ruling, judgement = self._decide(user, letter)
+        ledger = Ledger(self.db, ruling.verdict.model or self.users.resolve(user))
+        return explanation(letter, ruling, judgement, ledger)
 
     def model_for(self, user: str) -> str | None:
         """Whose labels score this user's mail: their own, their bare login's, or nobody's."""
@@ -126,7 +116,11 @@ class SpamFilter:
         owners = [SITE] * self.settings.site_model
         if user is not None and (owner := self.model_for(user)):
             owners.append(owner)
-        return any(s and s.scarcer >= MIN_LABELS for s in map(self.models.summary, owners))
+        return any(s and s.can_flag for s in map(self.models.summary, owners))
+
+    def has_narrow_ham(self, user: str) -> bool:
+        """Whether mail from shops and services that looks like spam is mostly only "unsure"."""
+        return is_narrow(*self._models_for(self.users.resolve(user))[1:])
 
     def label(self, user: str, raw: bytes) -> Label | None:
         entry = Ledger(self.db, self.users.resolve(user)).entry(identity(original_of(raw).raw))
@@ -190,6 +184,8 @@ class SpamFilter:
             if user in self.models.damaged:
                 model = self._rebuild(user, self.models.summary(user))
             learner = Learner(self.db, user, model)
+            if model.summary.outdated:
+                learner.replay()
             yield learner
             if learner.changed:
                 learner.finish()
@@ -216,10 +212,22 @@ class SpamFilter:
         return self.rulings.decide(user, letter, by_model), judgement
 
     def _judge(self, user: str, features: Features, threshold: float) -> Judgement:
+        owner, own, site = self._current_models(user)
+        return judge(features, own, site, threshold, owner)
+
+    def _current_models(self, user: str) -> tuple[str | None, Model, Model | None]:
         owner, own, site = self._models_for(self.users.resolve(user))
         while self.models.damaged:
             self._mender.notice(self.models.damaged.pop())
-        return judge(features, own, site, threshold, owner)
+        own = self._current(owner, own) if owner else own
+        return owner, own, site and self._current(SITE, site)
+
+    def _current(self, owner: str, model: Model) -> Model:
+        if not model.summary.outdated:
+            return model
+        model = self._stand_ins.for_outdated(owner, model.summary)
+        self._mender.notice(owner)
+        return model
 
     def _models_for(self, user: str) -> tuple[str | None, Model, Model | None]:
         candidates = dict.fromkeys((user, bare_login(user)))
@@ -235,10 +243,12 @@ class SpamFilter:
 def _mend(db: str | os.PathLike[str], settings: Settings, owner: str) -> None:
     with SpamFilter(db, settings, create=False) as spam_filter:
         if owner != SITE:
-            with spam_filter.learner(owner):  # which rebuilds what it cannot load
+            with spam_filter.learner(owner):  # which rebuilds what is damaged or outdated
                 pass
         elif not spam_filter.models.load(SITE) and spam_filter.models.damaged:
             with spam_filter.db.transaction(SITE):
                 spam_filter.models.delete(SITE)
             spam_filter.update_site_model()
             mending.report(SITE)
+        else:
+            spam_filter.update_site_model()

@@ -1,12 +1,16 @@
 """What scoring says about one message for one user."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Label = Literal["spam", "ham"]
 LABELS: tuple[Label, Label] = ("spam", "ham")
 DEFAULT_THRESHOLD = 5.0
+NARROW_HAM = (
+    "The ham is narrow: it has few receipts, notices or newsletters. Such mail from strangers is "
+    'called "unsure" unless it is plainly spam. Keeping or training a few dozen of them ends that.'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +27,7 @@ class Verdict:
     score: float
     probability: float
     threshold: float = DEFAULT_THRESHOLD
-    # Too little has been learned to call anything spam. The score still ranks messages.
+    # Too little has been learned to call it spam. The score still ranks messages.
     unsure: bool = False
     # Whose labels scored it: the user's, a bare login's, or nobody's.
     model: str | None = None
@@ -64,10 +68,12 @@ class Explanation:
     base: float
     views: dict[str, float]
     site: float
-    # Every feature that the user's own model knows, the weightiest first.
+    # The words, senders and links that count, the weightiest first.
     reasons: list[Reason]
     # Why, for the mailbox's owner; and what was passed over. They may quote the sender.
     sentence: str = ""
     notes: tuple[str, ...] = ()
     # What the model read of the body, folded as the model folds it.
     text: str = ""
+    # `site`, view by view.
+    site_views: dict[str, float] = field(default_factory=dict)

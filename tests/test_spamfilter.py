@@ -181,7 +181,9 @@ def test_an_explanation_adds_up_to_the_score(spam_filter, raw):
     told = spam_filter.explain(ALICE, raw)
     assert told.verdict == spam_filter.score(ALICE, raw)
     assert told.base + sum(told.views.values()) + told.site == pytest.approx(told.verdict.score)
-    assert sum(reason.points for reason in told.reasons) == pytest.approx(sum(told.views.values()))
+    for views in (["text words", "all words"], ["links"], ["sender"]):
+        named = sum(reason.points for reason in told.reasons if reason.view == views[0])
+        assert named == pytest.approx(sum(told.views.get(view, 0) for view in views), abs=1e-4)
 
 
 def test_a_bare_login_serves_addresses_without_labels_of_their_own():

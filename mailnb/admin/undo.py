@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from mailnb.admin.history import Selection
 from mailnb.admin.progress import Track, untracked
+from mailnb.learning.learner import Taught
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.tables import history
 from mailnb.store.tables.history import Event
 from mailnb.verdict import Label
-
-# A label, and whether it is strong.
-Standing = tuple[Label | None, bool]
 
 
 class Undo:
@@ -41,7 +39,7 @@ class Undo:
             if most is not None:
                 chosen = chosen[-most:]
                 most -= len(chosen)
-            yield from ((event, left[event.identity][0]) for event in chosen)
+            yield from ((event, left[event.identity].label) for event in chosen)
 
     def run(self, track: Track = untracked) -> None:
         """Each user's changes go in one transaction."""
@@ -55,10 +53,8 @@ class Undo:
         with self._filter.learner(user) as learner:
             if not (chosen := self._chosen(user)):
                 return
-            for identity, (label, strong) in _outcome(db, user, chosen).items():
-                learner.restore(identity, label, strong)
+            learner.restore(_outcome(db, user, chosen))
             history.mark_undone(db, user, (event.position for event in chosen))
-            learner.replay()  # other mail was counted, or not, because of these labels
 
     def _standing(self, user: str) -> history.Query:
         return self._selection.query(self._filter.db, user).where("undone = 0")
@@ -67,14 +63,15 @@ class Undo:
         return self._standing(user).where("position <= ?", self._last[user]).events()
 
 
-def _outcome(db: Database, user: str, chosen: Sequence[Event]) -> dict[bytes, Standing]:
+def _outcome(db: Database, user: str, chosen: Sequence[Event]) -> dict[bytes, Taught]:
     """What undoing these events would leave each of their messages with."""
     positions = {event.position for event in chosen}
     identities = {event.identity for event in chosen}
-    left: dict[bytes, Standing] = {}
+    left: dict[bytes, Taught] = {}
     for event in history.events(db, user):
         if event.identity in identities:
-            left.setdefault(event.identity, (event.previous_label, bool(event.previous_strong)))
+            before = Taught(event.previous_label, event.previous_strong, event.previous_kept)
+            left.setdefault(event.identity, before)
             if not event.undone and event.position not in positions:
-                left[event.identity] = (event.label, bool(event.label and event.strong))
+                left[event.identity] = Taught(event.label, event.strong, event.kept)
     return left

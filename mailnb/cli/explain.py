@@ -85,27 +85,32 @@ class _Explained:
 
     def print(self) -> None:
         explanation, verdict = self.explanation, self.explanation.verdict
-        click.echo(
-            f"{printable(self.name, 1000)}: {verdict.name}, score {verdict.shown_score} of "
-            f"{verdict.threshold} required, probability {verdict.probability:.3f}"
-        )
+        click.echo(f"{printable(self.name, 1000)}: {verdict.name}")
+        for line in (explanation.sentence, *explanation.notes):
+            click.echo(printable(line, 1000))
         if self.on_arrival:
             click.echo(f"It carries X-Spam-Status: {printable(self.on_arrival)}")
         if self.label:
             click.echo(f"It has been learned as {self.label}, and today's score reflects that.")
-        for line in filter(None, (explanation.sentence, *explanation.notes)):
-            click.echo(printable(line, 1000))
+        if explanation.reasons:
+            click.echo()
+            lines = [(f"{each.points:+.2f}", each.view, each.text) for each in explanation.reasons]
+            print_table(("points", "from", "text"), lines)
+        click.echo(
+            f"\nScore {verdict.shown_score} of {verdict.threshold} required, "
+            f"probability {verdict.probability:.3f}"
+        )
         if verdict.rule:
             click.echo(f"Decided by {printable(verdict.rule)}, not by the model.\n")
             return
-        if verdict.unsure:
-            click.echo("Too little has been learned to call this spam.")
-        parts = {"base": explanation.base, **explanation.views, "site model": explanation.site}
-        click.echo(", ".join(f"{part} {points:+.1f}" for part, points in parts.items()) + "\n")
-        if explanation.reasons:
-            lines = [(f"{each.points:+.2f}", each.view, each.text) for each in explanation.reasons]
-            print_table(("points", "view", "feature"), lines)
-            click.echo()
+        click.echo(_sum({"base": explanation.base, **explanation.views}))
+        if explanation.site_views:
+            click.echo(f"site model {explanation.site:+.1f}: {_sum(explanation.site_views)}")
+        click.echo()
+
+
+def _sum(parts: dict[str, float]) -> str:
+    return ", ".join(f"{part} {points:+.1f}" for part, points in parts.items() if round(points, 1))
 
 
 def _from_mailbox(

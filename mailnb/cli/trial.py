@@ -14,16 +14,17 @@ from mailnb.cli.common.globs import TakesGlobs, sorted_mail
 from mailnb.cli.common.mailbox_options import given_account, mailbox_options
 from mailnb.cli.common.output import json_option, with_progress
 from mailnb.cli.common.results import report_option, show, threshold_option
+from mailnb.cli.common.whose_model import only_user
 from mailnb.errors import SettingsError
 from mailnb.evaluation.archive import Archive, FileArchive, MailboxArchive
-from mailnb.evaluation.results import Results
+from mailnb.evaluation.results import USER, Results
 from mailnb.evaluation.simulate import scratch_filter
 from mailnb.evaluation.trial import MIN_EACH, Split, Trial, split
 from mailnb.mailboxes.accounts import Account, accounts_of
 from mailnb.mailboxes.skips import Skips
 from mailnb.mailboxes.sorting import SortedMail
 from mailnb.settings.sync import SyncSettings
-from mailnb.verdict import LABELS, Label
+from mailnb.verdict import LABELS, NARROW_HAM, Label
 
 MAX_LIMIT = 50_000
 FOLDERS_NAMED = 6
@@ -72,6 +73,8 @@ def trial(
       mailnb trial --maildir ~/Maildir --report trial.html
       mailnb trial Inbox.mbox Archive.mbox Junk.mbox
     """
+    if not (user or paths or spam or ham or any(mailbox.values())):
+        user = only_user(context.settings)
     account = given_account(context.settings, user, **mailbox) or _configured(context, user)
     if bool(account) == bool(paths or spam or ham):
         raise click.UsageError("Give one of --imap, --maildir or --user, or else files.")
@@ -83,14 +86,18 @@ def trial(
         run = Trial(scratch, skips)
         run.learn(with_progress(archive.read(parts.older), "Learning", len(parts.older)))
         results = run.test(with_progress(archive.read(parts.newer), "Testing", len(parts.newer)))
+        narrow = scratch.has_narrow_ham(USER)
     used = {label: _folders(parts, label) for label in LABELS}
     notes = [*_notes(results, run.learned, used), *skips.skips_as_sentences()]
+    if narrow:
+        notes.append(f"{NARROW_HAM} This trial has too few of them to show how they would fare.")
     if unread := sum(item.unread for item in parts.older):
         notes.append(
             f"Little of the ham is marked read, so {unread:,} unread messages were learned too. "
             "Sync would wait until they are read."
         )
     details: dict[str, object] = {"learned": run.learned, "folders": used, "skipped": skips.skipped}
+    details["narrow_ham"] = narrow
     show(results, "mailnb trial", notes, details, report=report, as_json=as_json)
 
 

@@ -13,6 +13,9 @@ from mailnb.settings import Settings
 from mailnb.settings.endpoints import Destination
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables.schema import SITE
+from mailnb.verdict import NARROW_HAM
+
+MODELS_READ = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,7 @@ class Checkup:
             if users:
                 text = f"Users with labels: {users:,}. Follow one address with --user."
                 yield Finding("model", Status.OK, text)
+                yield from self._narrow_ham(spam_filter, [u for u in summaries if u != SITE])
             else:
                 text = "Nobody has labels, so nothing is flagged. Run `mailnb train` or `sync`."
                 yield Finding("model", Status.WARNING, text)
@@ -67,7 +71,15 @@ class Checkup:
             yield Finding("model", Status.WARNING, text)
         else:
             yield Finding("model", Status.OK, text if owner else f"{text} The site model serves.")
+            yield from self._narrow_ham(spam_filter, [address])
         yield from self._mix_ups(spam_filter, address)
+
+    def _narrow_ham(self, spam_filter: SpamFilter, users: list[str]) -> Iterator[Finding]:
+        """No warning: it costs a little spam and no wanted mail, and passes by itself."""
+        able = filter(spam_filter.can_flag, users[:MODELS_READ])
+        if narrow := list(filter(spam_filter.has_narrow_ham, able)):
+            more = f" and {len(narrow) - 3} more" * (len(narrow) > 3)
+            yield Finding("model", Status.OK, f"For {', '.join(narrow[:3])}{more}: {NARROW_HAM}")
 
     def _mix_ups(self, spam_filter: SpamFilter, user: str) -> Iterator[Finding]:
         for warning in learning_warnings(spam_filter, user):

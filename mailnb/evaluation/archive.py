@@ -24,13 +24,13 @@ class Item(NamedTuple):
     # Where the archive finds it again.
     key: tuple[int, int | str]
     # Ham that was merely left where it is; and of that, what has not even been read.
-    passive: bool = False
+    kept: bool = False
     unread: bool = False
 
     def as_found(self, flags: int) -> "Item":
         """For a message whose label comes from its folder alone."""
-        passive = self.label == "ham" and not flags & (ANSWERED | STARRED)
-        return self._replace(passive=passive, unread=passive and not flags & SEEN)
+        kept = self.label == "ham" and not flags & (ANSWERED | STARRED)
+        return self._replace(kept=kept, unread=kept and not flags & SEEN)
 
 
 class Archive(Protocol):

@@ -65,7 +65,7 @@ class Trial:
 
     def learn(self, mail: Iterable[tuple[Item, bytes]]) -> None:
         distinct = self._distinct(mail)
-        lessons = (lesson.as_kept() if item.passive else lesson for item, _, lesson in distinct)
+        lessons = (lesson.as_kept() if item.kept else lesson for item, _, lesson in distinct)
         for batch in in_batches(lessons):
             self._filter.learn_many(USER, batch)
             for lesson in batch:
@@ -95,7 +95,7 @@ class Trial:
 
 
 def _lesson(item: Item, raw: bytes) -> Lesson:
-    return Lesson.of(raw, item.label, strong=not item.passive, source="trial")
+    return Lesson.of(raw, item.label, strong=not item.kept, source="trial")
 
 
 def _share_of(items: list[Item]) -> int:

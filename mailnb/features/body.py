@@ -1,20 +1,18 @@
 """The subject, the text, and how the body is built."""
 
 import re
-import unicodedata
 from itertools import pairwise
 
 from mailnb.features.hashing import Tokens, View
 from mailnb.features.words import form_of, utf8, words_of
 from mailnb.mail.content import Content
-from mailnb.mail.invisible import without_invisible
+from mailnb.mail.folding import fold
 from mailnb.mail.mime import Message
 
 SUBJECT_CHARS = 200
 TEXT_WORDS = 400
-TEXT_GRAM_BYTES = 1200
+TEXT_GRAM_BYTES = 400
 FORM_BYTES = 600
-SOURCE_BYTES = 500
 PARTS = 20
 TAGS = 100
 LINKS = 20
@@ -25,18 +23,17 @@ _PATH_WORD = re.compile(rb"\w+")
 
 
 def subject_tokens(subject: str) -> Tokens:
-    text = unicodedata.normalize("NFKC", without_invisible(subject))[:SUBJECT_CHARS]
+    text = fold(subject[: 5 * SUBJECT_CHARS])[:SUBJECT_CHARS]
     return Tokens(View.SUBJECT, words_of(text), paired=True, grams=utf8(f" {text} "))
 
 
-def text_tokens(content: Content) -> list[Tokens]:
+def text_tokens(words: list[bytes], content: Content) -> list[Tokens]:
     text = utf8(content.text[:1500])
     flat = text[:TEXT_GRAM_BYTES].replace(b"\n", b" ")
     return [
-        Tokens(View.TEXT_WORDS, words_of(content.text)[:TEXT_WORDS], paired=True),
+        Tokens(View.TEXT_WORDS, words[:TEXT_WORDS], paired=True),
         Tokens(View.TEXT_BYTES, grams=flat, halved=True),
         Tokens(View.TEXT_FORM, grams=form_of(text)[:FORM_BYTES]),
-        Tokens(View.SOURCE, grams=_source(content)[:SOURCE_BYTES], halved=True),
     ]
 
 
@@ -72,15 +69,3 @@ def _link_parts(links: list[str]) -> list[bytes]:
         parts += (b"link to " + b".".join(labels[start:]) for start in (0, -2, -1))
         parts += [b"link path: " + word for word in _PATH_WORD.findall(path)[:5]]
     return parts
-
-
-def _source(content: Content) -> bytes:
-    """Of HTML, the tags alone: its text may be hidden, and its style sheet may be padding."""
-    if not content.tags:
-        return b" ".join(content.undecoded.split(None, SOURCE_BYTES // 2))
-    markup = ""
-    for tag, attributes in content.tags:
-        if len(markup) >= SOURCE_BYTES:
-            break
-        markup += f"<{tag}{''.join(f' {name}={value[:60]}' for name, value in attributes.items())}>"
-    return utf8(markup)

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from email.utils import parsedate_tz
 
+from mailnb.addresses import registered_domain
 from mailnb.features.hashing import Tokens, View
 from mailnb.features.sent import Sent
 from mailnb.features.words import utf8
@@ -30,7 +31,7 @@ def consistency_tokens(sent: Sent, content: Content) -> Tokens:
     minted = _domain(values.get("message-id", b"").rpartition(b"@")[2])
     facts.append(f"author on the route: {author in route}")
     facts.append(
-        f"author, message-id on the route: {author in route}, {minted and minted in route}"
+        f"author, message-id on the route: {author in route}, {minted in route if minted else None}"
     )
     for number, domains in enumerate(named):
         place = "last" if number == 0 else "first" if number == len(hops) - 1 else "middle"
@@ -64,18 +65,12 @@ def consistency_tokens(sent: Sent, content: Content) -> Tokens:
     return Tokens(View.CONSISTENCY, [fact.encode() for fact in facts])
 
 
-def _domains(text: bytes) -> list[bytes]:
-    """Near enough the registered domain of each host: `example.org`, `example.co.uk`."""
-    domains = []
-    for host in _HOST.findall(text.lower()):
-        labels = host.rsplit(b".", 3)
-        under_country = len(labels[-1]) == 2 and len(labels[-2]) <= 3
-        domains.append(b".".join(labels[-3 if under_country else -2 :]))
-    return domains
+def _domains(text: bytes) -> list[str]:
+    return [registered_domain(host.decode()) for host in _HOST.findall(text.lower())]
 
 
-def _domain(text: bytes) -> bytes:
-    return next(iter(_domains(text)), b"")
+def _domain(text: bytes) -> str:
+    return registered_domain(found[0].decode()) if (found := _HOST.search(text.lower())) else ""
 
 
 def _delay(date: bytes, arrival: bytes) -> str:

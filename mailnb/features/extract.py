@@ -1,18 +1,17 @@
 """Gathers every view of a message. Never raises, and gives at most a few thousand features."""
 
-import re
-
 from mailnb.features.body import structure_tokens, subject_tokens, text_tokens
 from mailnb.features.consistency import consistency_tokens
-from mailnb.features.hashing import Features, Tokens, distinct, named, numbered
+from mailnb.features.hashing import Features, Tokens, View, distinct, named, numbered
 from mailnb.features.header import header_tokens
-from mailnb.features.sent import as_sent
+from mailnb.features.kinds import kind_tokens
+from mailnb.features.senders import read_senders, sender_tokens
+from mailnb.features.sent import Sent, as_sent
+from mailnb.features.words import utf8, words_of
 from mailnb.mail.content import read_content
+from mailnb.mail.gateways import without_tags
 from mailnb.mail.headers import header_text
 from mailnb.mail.mime import Message
-
-# Another filter's verdict, written into the subject.
-_SPAM_TAG = re.compile(rb"(?i)^(?:\*{2,9} ?spam ?\*{2,9}|[\[{]spam\??[\]}]) *")
 
 
 def extract(message: Message) -> Features:
@@ -28,15 +27,28 @@ def describe(message: Message) -> dict[int, str]:
 
 
 def _tokens(message: Message) -> list[Tokens]:
-    sent = as_sent(message.fields)
-    if "subject" in sent.values:
-        sent.values["subject"] = _SPAM_TAG.sub(b"", sent.values["subject"])
-    charset = message.charset
-    content = read_content(message)
+    sent, charset, content = as_sent(message.fields), message.charset, read_content(message)
+    subject = _untag_subject(sent, charset)
+    words = words_of(content.text)
+    senders = read_senders(message, sent, content)
     return [
         *header_tokens(sent, charset),
         consistency_tokens(sent, content),
         structure_tokens(message, content),
-        subject_tokens(header_text(sent.values.get("subject", b""), charset)),
-        *text_tokens(content),
+        subject_tokens(subject),
+        *text_tokens(words, content),
+        *sender_tokens(senders),
+        Tokens(View.ALL_WORDS, words),
+        *kind_tokens(sent, senders, content),
     ]
+
+
+def _untag_subject(sent: Sent, charset: str) -> str:
+    """Another filter's verdict is no feature, whether it was written in an encoded word or not."""
+    if "subject" not in sent.values:
+        return ""
+    written = without_tags(sent.values["subject"].decode("latin-1")).encode("latin-1")
+    shown = header_text(written, charset)
+    subject = without_tags(shown)
+    sent.values["subject"] = written if subject == shown else utf8(subject)
+    return subject

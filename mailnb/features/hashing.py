@@ -30,7 +30,17 @@ class View(IntEnum):
     TEXT_WORDS = 6
     TEXT_BYTES = 7
     TEXT_FORM = 8
+    # Only in what the first release stored.
     SOURCE = 9
+    SENDER = 10
+    SIGNERS = 11
+    LINKS = 12
+    NAME = 13
+    ALL_WORDS = 14
+    STANDING = 15
+    # One feature each, which is looked up and not weighed.
+    ORIGIN = 16
+    KIND = 17
 
 
 VIEWS = tuple(view.name.lower().replace("_", " ") for view in View)

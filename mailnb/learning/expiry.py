@@ -1,36 +1,57 @@
-"""Which of a user's labels give up their features, so that a share of the store levels off."""
+"""Which of a user's labels give up their features, so that a share of the store levels off.
 
-from collections import Counter
+A flood of labels may be a mistake, and undoing it must find the earlier evidence still there. So
+no run of one class gets more than its share of the room, however long it is.
+"""
+
+from collections import Counter, defaultdict
 
 from mailnb.store.tables.ledger import Entry
 
 # 3 bytes each in the ledger. With the counts, identities and history a user stays under 25 MB.
 MAX_FEATURES = 3_000_000
 # A message is charged for at least this many, which bounds their number and so each count.
-MIN_SIZE = 300
-MAX_MESSAGES = 20_000
+MIN_SIZE = 600
+# So many changes can be undone: a flood of 20,000, and what came after it.
+MAX_MESSAGES = 21_000
 # Expiry makes this much room, so that it runs seldom.
 KEPT_SHARE = 0.9
 # The latest of each class stay even if uncounted: a replay may need them.
 RECENT = 150
+# A run is the labels of one class between so many of the other.
+RUN_BREAK = 100
+RUN_SHARE = 1 / 3
 # History keeps subjects and Message-IDs for this many changes.
 DETAILED_HISTORY = 2_000
 
 
 def expired(entries: list[Entry], size: int) -> list[Entry]:
     """`entries` are oldest first, and hold `size` features in all."""
-    later: Counter[str | None] = Counter()
-    ranked = []
-    for entry in reversed([entry for entry in entries if entry.size]):
-        # Age is counted within a class, so that a flood of one does not push out the other.
-        age = later[entry.label] * (1 if entry.strong else 2)
-        worth = entry.label is not None and (entry.weight > 0 or later[entry.label] < RECENT)
-        ranked.append(((worth, entry.label is not None, -age), entry))
-        later[entry.label] += 1
     chosen = []
-    for _, entry in sorted(ranked, key=lambda pair: pair[0]):
+    for entry in _least_needed_first([entry for entry in entries if entry.size]):
         if size <= KEPT_SHARE * MAX_FEATURES:
             break
         size -= entry.size
         chosen.append(entry)
     return chosen
+
+
+def _least_needed_first(entries: list[Entry]) -> list[Entry]:
+    later: Counter[str | None] = Counter()
+    runs: dict[object, list[tuple[tuple[int, float], Entry]]] = defaultdict(list)
+    for entry in reversed(entries):
+        # Age is counted within a class, so that a flood of one does not age the other.
+        age = later[entry.label] * (1 if entry.strong else 2) / max(entry.weight, 1)
+        recent = entry.label is not None and later[entry.label] < RECENT
+        need = 2 if entry.reserved or recent else int(entry.weight > 0)
+        others = later.total() - later[entry.label]
+        runs[entry.label, others // RUN_BREAK].append(((need, -age), entry))
+        later[entry.label] += 1
+    ranked = []
+    for run in runs.values():
+        room = RUN_SHARE * MAX_FEATURES
+        for (need, youth), entry in sorted(run, key=lambda each: each[0], reverse=True):
+            room -= entry.size
+            within_share = room >= 0 or bool(entry.reserved)
+            ranked.append(((bool(entry.label or need), within_share, need > 0, youth), entry))
+    return [entry for _, entry in sorted(ranked, key=lambda each: each[0])]

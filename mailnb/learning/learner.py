@@ -2,23 +2,33 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from mailnb.features import Features
 from mailnb.learning import expiry
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.model import tuning
-from mailnb.model.model import Model
-from mailnb.model.replay import Example, replay
+from mailnb.model.counts import CLASSES
+from mailnb.model.model import Model, lead
+from mailnb.model.replay import Example, Replay
+from mailnb.model.summary import Summary
 from mailnb.store.database import Database
 from mailnb.store.tables import history
 from mailnb.store.tables.ledger import Entry, Ledger
 from mailnb.store.tables.web import NOTICE_DOMAIN, is_notice
 from mailnb.verdict import Label
 
-# A replay is due once this share of what is counted has changed: it is the cure for order.
-REPLAY_SHARE = 0.2
-REPLAY_AT_LEAST = 5
+# The cure for order: a replay is due once the classes' ratio has more than doubled. Replays at
+# other times would only cost the model its knowledge of what is recent.
+REPLAY_IMBALANCE = 0.9
 TRIM_EVERY = 500
+
+
+class Taught(NamedTuple):
+    label: Label | None
+    strong: int
+    kept: int
 
 
 class Learner:
@@ -39,8 +49,9 @@ class Learner:
             return Outcome.OVERRULED
         old = self.ledger.entry(lesson.identity) or Entry(lesson.identity, None)
         if old.label == lesson.label and old.strong >= lesson.strong:
-            return Outcome.KNOWN
-        if not lesson.strong and (old.strong or old.held):
+            revived = not old.size and lesson.strong and self._revive(old, lesson.features)
+            return Outcome.NEW if revived else Outcome.KNOWN
+        if not lesson.strong and (old.strong or old.pinned):
             return Outcome.OVERRULED
         if not old.size:
             self.ledger.put_features(old.identity, lesson.features)
@@ -49,11 +60,13 @@ class Learner:
             lesson.label,
             int(lesson.strong),
             position=self._record(old, lesson.label, lesson),
-            passive=int(lesson.passive),
+            kept=int(lesson.kept),
             sender=lesson.sender_hash,
         )
         self._relabel(old, new, self.ledger.features(old.identity) if old.size else lesson.features)
         self.taught.append(lesson)
+        if self.model.summary.size > 2 * expiry.MAX_FEATURES:  # or the counts could overflow
+            self.finish()
         if old.label == lesson.label:
             return Outcome.KNOWN
         return Outcome.RELABELLED if old.label else Outcome.NEW
@@ -64,54 +77,57 @@ class Learner:
         if old is None or old.label is None:
             return False
         position = self._record(old, None, lesson)
-        new = old._replace(label=None, strong=0, held=1, passive=0, position=position)
+        new = old._replace(label=None, strong=0, pinned=1, kept=0, position=position)
         self._relabel(old, new, self.ledger.features(old.identity))
         return True
 
-    def restore(self, identity: bytes, label: Label | None, strong: bool) -> None:
-        """Give a message an earlier label, or none, and keep weak labels off it. For undo."""
-        if old := self.ledger.entry(identity):
-            passive = int(label == "ham" and not strong)
-            new = old._replace(label=label, strong=int(strong), held=1, passive=passive)
-            self._relabel(old, new, self.ledger.features(identity))
+    def restore(self, earlier: Mapping[bytes, Taught]) -> None:
+        """Give messages an earlier label, or none, and keep weak labels off them. For undo."""
+        restored = []
+        for old in self.ledger.entries():
+            if old.identity in earlier:
+                label, strong, kept = earlier[old.identity]
+                strong, kept = strong if label else 0, kept if label == "ham" and not strong else 0
+                new = old._replace(label=label, strong=strong, kept=kept, pinned=1, reserved=0)
+                self._tally(old, new)
+                restored.append(new)
+        self.ledger.put(restored)
+        self.replay()  # other mail was counted, or not, because of these labels
 
     def replay(self) -> None:
         """Count again from nothing but the ledger."""
-        entries, stored = self.ledger.entries(), self.ledger.all_features()
-        by_sender: dict[int, Counter[str | None]] = defaultdict(Counter)
-        for entry in entries:
-            by_sender[entry.sender][entry.label] += 1
-        examples = {
-            entry: Example(
-                stored[entry.identity], entry.label, _doubtful(entry, by_sender[entry.sender])
-            )
-            for entry in entries
-            if entry.label and entry.size
-        }
-        old = self.model.summary
-        self.model, weights, _ = replay(list(examples.values()), old.spam, old.ham, old.passive)
-        self.model.summary.position, self.model.summary.size = old.position, old.size
-        weighed = zip(examples, weights, strict=True)
-        self.ledger.put(e._replace(weight=weight) for e, weight in weighed if e.weight != weight)
+        self.model, weighed = recounted(self.ledger, self.model.summary)
+        self.ledger.put(weighed)
         self.changed = True
 
     def finish(self) -> None:
         """The upkeep that learning calls for, before the model is saved."""
         summary = self.model.summary
         # Before expiry, which goes by what is counted.
-        if summary.unsettled >= max(REPLAY_AT_LEAST, REPLAY_SHARE * summary.counted):
+        if summary.can_flag and abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE:
             self.replay()
         if summary.size > expiry.MAX_FEATURES:
             self._expire_features()
         if summary.position // TRIM_EVERY > self._first_position // TRIM_EVERY:
             self._expire_records()
 
+    def _revive(self, old: Entry, features: Features) -> bool:
+        """An expired message that is taught again is taken back in, if the model has need of it."""
+        summary = self.model.summary
+        assert old.label
+        enough = summary.stored[CLASSES[old.label]] >= expiry.RECENT
+        if enough and lead(self.model.points(features) - tuning.THRESHOLD_POINTS, old.label) > 0:
+            return False
+        self.ledger.put_features(old.identity, features)
+        self._relabel(old, old, features)
+        return True
+
     def _expire_features(self) -> None:
-        entries = expiry.expired(self.ledger.entries(), self.model.summary.size)
+        entries = expiry.expired(self.ledger.with_features(), self.model.summary.size)
         for entry in entries:
             if entry.label and entry.weight:
                 self.model.count(self.ledger.features(entry.identity), entry.label, -entry.weight)
-            self.model.summary.size -= entry.size
+            self._tally(entry, entry._replace(size=0))
         self.ledger.drop_features(entry.identity for entry in entries)
         self.ledger.put(entry._replace(weight=0, size=0) for entry in entries)
 
@@ -127,32 +143,59 @@ class Learner:
         change = (label, int(lesson.strong), old.label, old.strong)
         notes = (lesson.source, lesson.folder, lesson.sender, lesson.subject, lesson.message_id)
         event = history.Event(self.user, position, old.identity, time.time(), *change, *notes)
-        history.record(self._db, event)
+        history.record(self._db, event._replace(kept=int(lesson.kept), previous_kept=old.kept))
         return position
 
     def _relabel(self, old: Entry, new: Entry, features: Features) -> None:
         if old.label:
             self.model.count(features, old.label, -old.weight)
         size = max(len(features), expiry.MIN_SIZE) if len(features) else 0
-        new = new._replace(size=size, weight=0)
-        self.ledger.put([new])
         weight = 0
         if new.label and size:
-            labels = self.ledger.labels_from(new.sender) if new.passive else Counter()
-            if weight := self.model.learn(features, new.label, _doubtful(new, labels)):
-                self.ledger.put([new._replace(weight=weight)])
-        summary = self.model.summary
-        summary.spam += (new.label == "spam") - (old.label == "spam")
-        summary.ham += (new.label == "ham") - (old.label == "ham")
-        summary.passive += new.passive - old.passive
-        summary.size += size - old.size
-        summary.unsettled += old.weight + weight
+            labels = self.ledger.labels_from(new.sender) if new.kept else Counter()
+            labels.update({new.label: 1, old.label: -1})
+            weight = self.model.learn(features, new.label, _doubted(new, labels))
+        new = new._replace(size=size, weight=weight, reserved=int(old.reserved or old.weight > 0))
+        self.ledger.put([new])
+        self._tally(old, new)
+        self.model.summary.unsettled += old.weight + weight
         self.changed = True
 
+    def _tally(self, old: Entry, new: Entry) -> None:
+        summary = self.model.summary
+        for sign, entry in ((-1, old), (1, new)):
+            summary.spam += sign * (entry.label == "spam")
+            summary.ham += sign * (entry.label == "ham")
+            summary.kept += sign * entry.kept
+            summary.size += sign * entry.size
+            if entry.label and entry.size:
+                summary.stored[CLASSES[entry.label]] += sign
 
-def _doubtful(entry: Entry, senders_labels: Counter[str | None]) -> bool:
+
+def recounted(ledger: Ledger, old: Summary) -> tuple[Model, list[Entry]]:
+    """The model that the ledger gives, and the entries whose weights are then to be stored."""
+    entries, stored = ledger.entries(), ledger.all_features()
+    by_sender: dict[int, Counter[str | None]] = defaultdict(Counter)
+    for entry in entries:
+        by_sender[entry.sender][entry.label] += 1
+    examples = {
+        entry: Example(
+            stored[entry.identity], entry.label, _doubted(entry, by_sender[entry.sender])
+        )
+        for entry in entries
+        if entry.label and entry.size
+    }
+    replay = Replay(list(examples.values()))
+    summary = Summary(old.spam, old.ham, old.kept, old.position, old.size)
+    model = replay.run(range(len(examples)), summary)
+    weights = dict(zip(examples, replay.weights, strict=True))
+    changed = (entry for entry in entries if entry.weight != weights.get(entry, 0))
+    return model, [entry._replace(weight=weights.get(entry, 0)) for entry in changed]
+
+
+def _doubted(entry: Entry, senders_labels: Counter[str | None]) -> bool:
     """Kept mail may be overlooked spam, unless its sender's mail is often kept and never junked."""
     regular = (
         entry.sender and senders_labels["ham"] >= tuning.REGULAR_KEPT and not senders_labels["spam"]
     )
-    return bool(entry.passive and not regular)
+    return bool(entry.kept and not regular)

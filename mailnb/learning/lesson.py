@@ -38,7 +38,7 @@ class Lesson:
     subject: str = ""
     message_id: str = ""
     # Weak ham that was merely left in the inbox, as overlooked spam is too.
-    passive: bool = False
+    kept: bool = False
     # A filter ahead flagged it, or nearly did. That is no feature.
     suspected: bool = False
     # Why it is to be skipped and reported, with the remedy; or "".
@@ -49,7 +49,7 @@ class Lesson:
         return sender_hash(address_in(self.sender))
 
     def as_kept(self) -> "Lesson":
-        return replace(self, label="ham", strong=False, passive=True)
+        return replace(self, label="ham", strong=False, kept=True)
 
     @classmethod
     def of(

@@ -1,4 +1,4 @@
-"""Finds damaged models, and rebuilds them from the ledger.
+"""Finds damaged and outdated models, and rebuilds them from the ledger.
 
 A message whose own features are damaged keeps its label and is no longer counted, as if expired.
 """
@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 
 from mailnb.errors import DamageError, MailnbError
-from mailnb.learning.learner import Learner
+from mailnb.learning.learner import Learner, recounted
+from mailnb.learning.site_upkeep import unsaved_site_model
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
 from mailnb.store.database import Database
@@ -71,6 +72,27 @@ class Mender:
             del self._not_before[owner]
 
 
+class StandIns:
+    """A model that an earlier release counted is counted again in memory, until that is stored."""
+
+    def __init__(self, db: Database, models: Models) -> None:
+        self._db = db
+        self._models = models
+        self._latest: dict[bool, tuple[str, Summary, Model]] = {}
+
+    def for_outdated(self, owner: str, summary: Summary) -> Model:
+        is_site = owner == SITE
+        if self._latest.get(is_site, ())[:2] != (owner, summary):
+            with self._db.snapshot():
+                model = (
+                    unsaved_site_model(self._db, self._models)
+                    if is_site
+                    else recounted(Ledger(self._db, owner), summary)[0]
+                )
+            self._latest[is_site] = owner, summary, model
+        return self._latest[is_site][2]
+
+
 def report(owner: str, failure: MailnbError | None = None) -> None:
     import logging  # slow, and `mailnb filter` has no other use for it
 
@@ -95,6 +117,6 @@ def _summary_of(entries: list[Entry], last_event: int) -> Summary:
     return Summary(
         spam=sum(entry.label == "spam" for entry in entries),
         ham=sum(entry.label == "ham" for entry in entries),
-        passive=sum(entry.passive for entry in entries),
+        kept=sum(entry.kept for entry in entries),
         position=max([last_event, *(entry.position for entry in entries)]),
     )

@@ -26,37 +26,57 @@ REBUILD_SHARE = 0.25
 REBUILD_CHANGES = (10, 2000)
 REBUILD_SECONDS = 3600
 
+# Each with their summary, and when that changed.
+Users = list[tuple[str, Summary, float]]
+
 
 def update_site_model(db: Database, models: Models, force: bool) -> None:
     started = time.time()
     with db.snapshot():
-        site = models.summary(SITE)
-        latest = [row for row in models.latest(10 * MAX_USERS) if row[0] != SITE]
-        users = [row for row in latest if row[1].labels >= MIN_LABELS][:MAX_USERS]
-        position = sum(summary.position for _, summary, _ in users)
+        site, users = models.summary(SITE), _contributors(models)
         if site is None and len(users) < MIN_USERS:
             return
-        if site and not force and len(users) >= MIN_USERS:
-            changed = any(at > site.built_at for _, _, at in latest)
-            # On a larger site the sample's users change, and so their positions say nothing.
-            grown = len(users) < MAX_USERS and _far_on(site, position)
-            if not (grown or (changed and started - site.built_at > REBUILD_SECONDS)):
-                return
-        each = min(MAX_PER_USER, MAX_EXAMPLES // max(len(users), 1))
-        samples = {user: _sample(Ledger(db, user), each) for user, _, _ in users}
-    model = build_site_model({user: sample for user, sample in samples.items() if sample})
+        if site and not force and len(users) >= MIN_USERS and not _is_due(site, users, started):
+            return
+        samples = _samples(db, users)
+    model = build_site_model(samples) or Model()  # an empty one records that these were tried
     with db.transaction(SITE):
-        site = models.summary(SITE)
-        if site and site.built_at > started and not force:
-            return  # a later reading of the ledgers got here first
+        if models.summary(SITE) != site and not force:
+            return  # another process got here first
         if not all(models.summary(user) for user in samples):
             return  # a user was erased meanwhile, and whoever did that rebuilds
         if len(users) < MIN_USERS:
             models.delete(SITE)
             return
-        model = model or Model()  # an empty one still records that these ledgers were tried
-        model.summary.position, model.summary.built_at = position, started
+        model.summary.position, model.summary.built_at = _position(users), started
         models.save(SITE, model)
+
+
+def unsaved_site_model(db: Database, models: Models) -> Model:
+    return build_site_model(_samples(db, _contributors(models))) or Model()
+
+
+def _contributors(models: Models) -> Users:
+    latest = models.latest(10 * MAX_USERS)
+    return [row for row in latest if row[0] != SITE and row[1].labels >= MIN_LABELS][:MAX_USERS]
+
+
+def _position(users: Users) -> int:
+    return sum(summary.position for _, summary, _ in users)
+
+
+def _is_due(site: Summary, users: Users, now: float) -> bool:
+    if site.outdated or site.built_at > now:  # by a clock that was ahead
+        return True
+    # On a larger site the sample's users change, and so their positions say nothing.
+    if len(users) < MAX_USERS and _far_on(site, _position(users)):
+        return True
+    return _position(users) != site.position and now - site.built_at > REBUILD_SECONDS
+
+
+def _samples(db: Database, users: Users) -> dict[str, list[Example]]:
+    each = min(MAX_PER_USER, MAX_EXAMPLES // max(len(users), 1))
+    return {user: sample for user, _, _ in users if (sample := _sample(Ledger(db, user), each))}
 
 
 def _far_on(site: Summary, position: int) -> bool:
@@ -67,7 +87,7 @@ def _far_on(site: Summary, position: int) -> bool:
 def _sample(ledger: Ledger, size: int) -> list[Example]:
     by_class = zip_longest(*(ledger.foremost(label, size // 2) for label in LABELS))
     return [
-        Example(ledger.features(entry.identity), entry.label, bool(entry.passive))
+        Example(ledger.features(entry.identity), entry.label, bool(entry.kept))
         for entry in chain.from_iterable(by_class)
         if entry and entry.label
     ]

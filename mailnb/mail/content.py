@@ -37,8 +37,6 @@ class Content:
     tags: list[tuple[str, dict[str, str]]] = field(default_factory=list)
     hidden_chars: int = 0
     effort: int = 0
-    # The start of the plain text before any charset is applied, since its label may be wrong.
-    undecoded: bytes = b""
 
 
 def read_content(message: Message) -> Content:
@@ -55,7 +53,7 @@ def read_content(message: Message) -> Content:
         elif kind == "text/calendar":
             text = _tidy(_read_calendar(without_invisible(part.text())), chars)
         elif kind.startswith("text/"):
-            text = _read_plain(part, chars, content)
+            text = _read_plain(part, chars)
         else:
             continue
         if text := without_banners(text):
@@ -69,8 +67,7 @@ def read_content(message: Message) -> Content:
     return content
 
 
-def _read_plain(part: Part, chars: int, content: Content) -> str:
-    content.undecoded = content.undecoded or part.content(2500)
+def _read_plain(part: Part, chars: int) -> str:
     limit = 2 * chars
     while True:
         text = _tidy(without_invisible(part.text(limit)), chars)

@@ -5,94 +5,163 @@ square root of their number so that length does not make a score extreme, and th
 that no one view decides. The views' points add up to the message's.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mailnb.bayes import log_likelihood
 from mailnb.features.hashing import VIEW_SHIFT, Features, View
+from mailnb.features.kinds import Kind, Standing, kind_of
 from mailnb.model import tuning
 from mailnb.model.counts import HAM, SPAM, Pairs, packed
 from mailnb.model.summary import Summary
 
-Points = NDArray[np.float64]
-
 _VIEW_STARTS = np.arange(len(View) + 1, dtype=np.uint32) << VIEW_SHIFT
 _ROOTS = np.sqrt(np.arange(1 << 16) + tuning.FEW_FEATURES)
+# What a sender can fill with innocent words, and what a list writes for all who post to it.
+_PADDABLE = (View.TEXT_WORDS, View.TEXT_BYTES, View.TEXT_FORM, View.ALL_WORDS)
+_THE_LISTS = (
+    *(View.HEADER_WORDS, View.HEADER_FORM, View.HEADER_BYTES, View.CONSISTENCY),
+    *(View.SENDER, View.SIGNERS, View.NAME, View.STANDING),
+)
 
 
-def view_bounds(features: Features) -> NDArray[np.intp]:
-    """View v is features[bounds[v] : bounds[v + 1]]."""
-    return features.searchsorted(_VIEW_STARTS)
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """Where a message's views lie among its features. Those that are empty are left out."""
 
-
-@dataclass(slots=True)
-class Evidence:
-    bounds: NDArray[np.intp]
-    # running[n] is the sum of the first n features' ratios.
-    running: Points
+    views: list[int]
+    starts: NDArray[np.intp]
+    sizes: list[int]
+    kind: Kind | None
 
     @classmethod
-    def of(cls, bounds: NDArray[np.intp], pairs: Pairs, summary: Summary) -> "Evidence":
-        sizes = bounds[1:] - bounds[:-1]
-        # A view with no vocabulary has no known feature, and 1 keeps its arithmetic finite.
-        outcomes = np.maximum(summary.vocabulary, 1).repeat(sizes)
-        spam_total, ham_total = np.array((summary.spam_totals, summary.ham_totals)).repeat(sizes, 1)
-        ratios = log_likelihood(pairs[:, SPAM], spam_total, outcomes, summary.alpha)
-        ratios -= log_likelihood(pairs[:, HAM], ham_total, outcomes, summary.alpha)
-        ratios *= packed(pairs) != 0
-        running = np.zeros(len(ratios) + 1)
-        ratios.cumsum(out=running[1:])
-        return cls(bounds, running)
+    def of(cls, features: Features) -> "Layout":
+        bounds = features.searchsorted(_VIEW_STARTS)
+        sizes = (bounds[1:] - bounds[:-1]).tolist()
+        views = [view for view, size in enumerate(sizes) if size]
+        return cls(views, bounds.take(views), list(filter(None, sizes)), kind_of(features))
 
-    def whole(self) -> float:
-        """The points that training goes by, with the features in any order."""
-        return float(_limited(self._sums()).sum())
+    def spans(self) -> Iterator[tuple[int, int, int]]:
+        """Each view, with its start and its size."""
+        return zip(self.views, self.starts.tolist(), self.sizes, strict=True)
 
-    def by_view(self) -> Points:
-        """The points that verdicts go by. The features must be in the order of the text."""
-        whole, best, _, share = self._readings()
-        return whole + share * (best - whole)
-
-    def by_feature(self) -> Points:
-        """Each view's points, shared out among the features that they stand on."""
-        whole, best, best_ends, share = self._readings()
-        ratios = np.diff(self.running)
-        points = np.zeros(len(ratios))
-        for view, start in enumerate(self.bounds[:-1]):
-            for end, amount in (
-                (self.bounds[view + 1], (1 - share) * whole[view]),
-                (best_ends[view], share * best[view]),
-            ):
-                if amount:
-                    points[start:end] += ratios[start:end] * (amount / ratios[start:end].sum())
-        return points
-
-    def _readings(self) -> tuple[Points, Points, list[int], float]:
-        """The views read whole, and read only as far as is worst for the sender.
-
-        Appended text cannot lower the second reading. The first ranks ordinary mail better, so
-        the second takes over only as it nears the threshold; the last value is its share.
-        """
-        sums = self._sums()
-        whole = _limited(sums)
-        starts, ends = self.bounds[:-1].tolist(), self.bounds[1:].tolist()
-        for view in tuning.PADDABLE_VIEWS:
-            so_far = self.running[starts[view] : ends[view] + 1]
-            beginnings = (so_far - so_far[0]) / _ROOTS[: len(so_far)]
-            length = int(beginnings.argmax())
-            sums[view], ends[view] = beginnings[length], starts[view] + length
-        best = _limited(sums)
-        shortfall = (tuning.THRESHOLD_POINTS - float(best.sum())) / tuning.TAKEOVER_POINTS
-        return whole, best, ends, min(1, max(0, 1 - shortfall))
-
-    def _sums(self) -> Points:
-        at_bounds = self.running[self.bounds]
-        sums: Points = (at_bounds[1:] - at_bounds[:-1]) / _ROOTS[self.bounds[1:] - self.bounds[:-1]]
+    def sums(self, values: NDArray[np.generic]) -> list[float]:
+        """For each of `views`."""
+        if not self.views:
+            return []
+        sums: list[float] = np.add.reduceat(values, self.starts, dtype=np.float64).tolist()
         return sums
 
 
-def _limited(sums: Points) -> Points:
-    points: Points = np.tanh(sums / tuning.VIEW_LIMIT) * (tuning.VIEW_LIMIT * tuning.VIEW_WEIGHTS)
-    return points
+class Evidence:
+    def __init__(self, layout: Layout, pairs: Pairs, summary: Summary) -> None:
+        self._layout, self._pairs, self._summary = layout, pairs, summary
+        experience = summary.experience
+        self._alpha = tuning.smoothing(experience)
+        self._most = tuning.VIEW_LIMIT * tuning.scale(experience)
+        smoothed = pairs + np.float32(self._alpha)
+        self._logs = np.log(smoothed[:, SPAM] / smoothed[:, HAM])
+        self._known = packed(pairs) != 0
+        self._read: tuple[list[float], list[float], dict[int, int], float] | None = None
+        # How much spam and ham from the same origin is counted, and how much ham of the same kind.
+        last: list[list[int]] = pairs[-2:].tolist() if layout.kind else [[0, 0], [0, 0]]
+        self.origin, self.kind_ham = last[0], last[1][HAM]
+        # The points that training goes by.
+        self.views = self._weigh()
+        on_a_list = layout.kind and layout.kind.standing is Standing.LIST
+        self._is_new_list = on_a_list and not self.origin[HAM]
+        if self._is_new_list:
+            # Other lists on the same host must not vouch for this one.
+            for view in _THE_LISTS:
+                self.views[view] = max(self.views[view], 0.0)
+
+    @property
+    def points(self) -> float:
+        return sum(self.views)
+
+    def guarded_views(self) -> list[float]:
+        """The points that verdicts go by. The features must be in the order of the text."""
+        whole, best, _, share = self._readings()
+        return [one + share * (other - one) for one, other in zip(whole, best, strict=True)]
+
+    def unfamiliarity(self) -> float:
+        """The share of the points that may only say that little ham of this kind is known."""
+        kind = self._layout.kind
+        if kind is None or self.origin[SPAM] > self.origin[HAM]:
+            return 0.0
+        among_spam = self._summary.spam_standings[kind.standing] / tuning.FAMILIAR_SPAM
+        among_ham = self.kind_ham / tuning.FAMILIAR_HAM
+        return tuning.KIND_DOUBT[kind.standing] / (1 + among_ham) / (1 + among_spam**2)
+
+    def doubted(self) -> tuple[float, float]:
+        """The points that verdicts go by, and how many of them are in doubt."""
+        points = sum(self.guarded_views())
+        return points, max(points, 0.0) * self.unfamiliarity()
+
+    def by_feature(self) -> NDArray[np.float64]:
+        """`guarded_views`, shared out among the features that each stands on."""
+        whole, best, lengths, share = self._readings()
+        points = np.zeros(len(self._pairs))
+        for view, start, size in self._layout.spans():
+            ratios = self._ratios(view, start, size)
+            for length, amount in (
+                (size, (1 - share) * whole[view]),
+                (lengths.get(view, size), share * best[view]),
+            ):
+                if amount:
+                    read = ratios[:length]
+                    points[start : start + length] += read * (amount / read.sum())
+        return points
+
+    def _readings(self) -> tuple[list[float], list[float], dict[int, int], float]:
+        """The views read whole; and with each text read only as far as is worst for the sender.
+
+        Added words cannot lower the second reading. The first ranks ordinary mail better, so the
+        second takes over only as it nears the threshold. Also gives how far each text was read,
+        and the second reading's share.
+        """
+        if self._read is None:
+            whole, best, lengths, share = self.views, self.views.copy(), {}, 0.0
+            leeway = tuning.leeway(self._summary.experience)
+            start_of_takeover = tuning.THRESHOLD_POINTS - tuning.TAKEOVER_POINTS + leeway
+            at_most = self.points + sum([self._most - whole[view] for view in _PADDABLE])
+            # Most mail is decided either way without the cost of a second reading.
+            is_open = at_most > start_of_takeover and self.points < tuning.PLAINLY_SPAM_POINTS
+            if is_open and not self._is_new_list:
+                for view, start, size in self._layout.spans():
+                    if view in _PADDABLE:
+                        beginnings = self._ratios(view, start, size).cumsum() / _ROOTS[1 : size + 1]
+                        lengths[view] = int(beginnings.argmax()) + 1
+                        best[view] = self._limited(view, max(beginnings.item(lengths[view] - 1), 0))
+                gain = sum(best) - self.points
+                nearness = (sum(best) - start_of_takeover) / tuning.TAKEOVER_POINTS
+                if gain > leeway and nearness > 0:
+                    share = min(1.0, nearness) * (1 - leeway / gain)
+            self._read = whole, best, lengths, share
+        return self._read
+
+    def _weigh(self) -> list[float]:
+        points = [0.0] * len(View)
+        layout = self._layout
+        sums = zip(layout.sums(self._logs), layout.sums(self._known), strict=True)
+        for view, size, (logs, known) in zip(layout.views, layout.sizes, sums, strict=True):
+            if known:
+                ratio = logs + known * self._divisors(view)
+                points[view] = self._limited(view, ratio / math.sqrt(size + tuning.FEW_FEATURES))
+        return points
+
+    def _ratios(self, view: int, start: int, size: int) -> NDArray[np.float64]:
+        span = slice(start, start + size)
+        return np.asarray(self._logs[span] + self._known[span] * self._divisors(view), np.float64)
+
+    def _divisors(self, view: int) -> float:
+        """A likelihood is a count plus alpha, over a divisor that the whole view shares."""
+        summary = self._summary
+        room = self._alpha * (summary.vocabulary[view] or 1)
+        return math.log((summary.ham_totals[view] + room) / (summary.spam_totals[view] + room))
+
+    def _limited(self, view: int, ratio: float) -> float:
+        return tuning.VIEW_WEIGHTS[view] * self._most * math.tanh(ratio / tuning.VIEW_LIMIT)

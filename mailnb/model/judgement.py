@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from operator import sub
 
 import numpy as np
 from msgspec.structs import replace
 
 from mailnb.features.hashing import Features
+from mailnb.features.kinds import KIND_FEATURES, Standing
 from mailnb.model import tuning
-from mailnb.model.counts import look_up
-from mailnb.model.evidence import Evidence, view_bounds
+from mailnb.model.counts import HAM, SPAM, look_up
+from mailnb.model.evidence import Evidence, Layout
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
 from mailnb.verdict import DEFAULT_THRESHOLD, Verdict
@@ -21,43 +23,73 @@ BASE_SCORE = DEFAULT_THRESHOLD - tuning.THRESHOLD_POINTS / tuning.POINTS_PER_SCO
 @dataclass(slots=True)
 class Judgement:
     own: Evidence
-    # What the site model adds to the points of the user's own.
-    site_points: float
+    # The readings that the score is the blend of, each with its share.
+    blend: list[tuple[float, Evidence]]
+    # Points taken off for mail of a kind that has been little taught.
+    doubt: float
+    can_flag: bool
     verdict: Verdict
 
 
 def judge(
     features: Features, own: Model, site: Model | None, threshold: float, owner: str | None
 ) -> Judgement:
-    bounds = view_bounds(features)
+    layout, known = Layout.of(features), own.summary
     pairs = look_up(own.segments, features)
-    evidence = Evidence.of(bounds, pairs, own.summary)
-    points = own_points = float(evidence.by_view().sum())
-    known = own.summary
-    doubt = tuning.doubt(known.spam, known.ham, known.passive)
-    if site and site.summary.scarcer >= tuning.MIN_LABELS and (trust := _trust(own, points)) < 1:
+    evidence = Evidence(layout, pairs, known)
+    blend = [(1.0, evidence)]
+    youth = _youth(known)
+    if site and site.summary.can_flag and (maturity := _maturity(known)) < 1:
+        site_pairs = look_up(site.segments, features)
         known = _pooled(site.summary, own.summary)
-        pairs = look_up(site.segments, features) + tuning.OWN_WEIGHT_OVER_SITE * pairs.clip(0, 5000)
-        shared_points = float(Evidence.of(bounds, pairs, known).by_view().sum())
-        points = trust * own_points + (1 - trust) * shared_points
-        doubt = trust * doubt + (1 - trust) * tuning.doubt(known.spam, known.ham, known.passive)
+        overlaid = site_pairs + tuning.OWN_WEIGHT_OVER_SITE * pairs.clip(0, 5000)
+        blend = [(maturity, evidence), (1 - maturity, Evidence(layout, overlaid, known))]
+        youth = maturity * youth + (1 - maturity) * _youth(known)
+        # What was merely kept may be spam. It clears its own sender, and nobody else.
+        if own.summary.kept and evidence.origin[HAM] <= evidence.origin[SPAM]:
+            alone = Evidence(layout, site_pairs, site.summary)
+            if sub(*alone.doubted()) - _youth(site.summary) > sub(*_blended(blend)) - youth:
+                share = (1 - maturity**2) * own.summary.kept / own.summary.ham
+                blend = [*((part * (1 - share), each) for part, each in blend), (share, alone)]
+                youth += share * (_youth(site.summary) - youth)
+    points, doubt = _blended(blend)
+    if not known.can_flag:  # every kind is untaught
+        doubt = max(doubt, tuning.EARLY_DOUBT * points)
 
-    score = BASE_SCORE + points / tuning.POINTS_PER_SCORE
-    in_doubt = threshold <= score < threshold + doubt / tuning.POINTS_PER_SCORE
-    unsure = known.scarcer < tuning.MIN_LABELS or in_doubt
-    log_odds = (points - doubt - tuning.EVEN_ODDS_POINTS) * tuning.LOG_ODDS_PER_POINT
+    score = BASE_SCORE + (points - doubt) / tuning.POINTS_PER_SCORE
+    past = (score - threshold) * tuning.POINTS_PER_SCORE
+    unsure = not known.can_flag or -doubt <= past < youth
+    log_odds = (points - doubt - youth - tuning.EVEN_ODDS_POINTS) * tuning.LOG_ODDS_PER_POINT
     probability = 1 / (1 + math.exp(-log_odds * min(1, known.scarcer / tuning.MIN_LABELS)))
     verdict = Verdict(score, probability, threshold, unsure, owner)
-    return Judgement(evidence, points - own_points, verdict)
+    return Judgement(evidence, blend, doubt, known.can_flag, verdict)
 
 
-def _trust(own: Model, points: float) -> float:
-    """How far the user's own model decides alone: wholly, once it is mature or emphatic."""
-    if own.summary.scarcer < tuning.MIN_LABELS:
-        return 0
-    return min(
-        1, max(own.summary.scarcer / tuning.MATURE_LABELS, abs(points) / tuning.EMPHATIC_POINTS)
-    )
+def is_narrow(own: Model, site: Model | None) -> bool:
+    """Whether little ham from shops, services and newsletters stands behind the verdicts."""
+    established = [f for f, kind in KIND_FEATURES.items() if kind.standing is Standing.ESTABLISHED]
+    features = np.sort(np.array(established, np.uint32))
+    models = [own, site] if site and _maturity(own.summary) < 1 else [own]
+    ham = sum(look_up(model.segments, features)[:, HAM].sum() for model in models)
+    return bool(ham < tuning.FAMILIAR_HAM / 3)
+
+
+def _blended(blend: list[tuple[float, Evidence]]) -> tuple[float, float]:
+    """The points and the doubt."""
+    points = doubt = 0.0
+    for share, each in blend:
+        if share:
+            its_points, its_doubt = each.doubted()
+            points, doubt = points + share * its_points, doubt + share * its_doubt
+    return points, doubt
+
+
+def _youth(summary: Summary) -> float:
+    return tuning.youth(summary.spam, summary.ham, summary.kept)
+
+
+def _maturity(own: Summary) -> float:
+    return min(1, own.scarcer / tuning.MATURE_LABELS) if own.can_flag else 0
 
 
 def _pooled(site: Summary, own: Summary) -> Summary:
@@ -71,7 +103,8 @@ def _pooled(site: Summary, own: Summary) -> Summary:
         site,
         spam=site.spam + own.spam,
         ham=site.ham + own.ham,
-        passive=own.passive,
+        kept=own.kept,
         spam_totals=(site.spam_totals + weight * spam).tolist(),
         ham_totals=(site.ham_totals + weight * ham).tolist(),
+        spam_standings=list(map(max, site.spam_standings, own.spam_standings)),
     )

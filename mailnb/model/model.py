@@ -1,14 +1,14 @@
-"""One model: its counts, and the rule for which labels go into them."""
+"""One model: its counts, and the rule for how much of a label goes into them."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mailnb.features.hashing import Features
 from mailnb.model import tuning
 from mailnb.model.counts import CLASSES, Counts, Pairs, compacted, look_up, packed
-from mailnb.model.evidence import Evidence, view_bounds
+from mailnb.model.evidence import Evidence, Layout
 from mailnb.model.summary import Summary
 from mailnb.verdict import Label
 
@@ -18,34 +18,44 @@ class Model:
     summary: Summary = field(default_factory=Summary)
     segments: list[Counts] = field(default_factory=list)
 
-    def evidence(self, features: Features) -> Evidence:
-        return Evidence.of(view_bounds(features), look_up(self.segments, features), self.summary)
+    def points(self, features: Features) -> float:
+        return Evidence(Layout.of(features), look_up(self.segments, features), self.summary).points
 
-    def learn(self, features: Features, label: Label, doubtful: bool) -> int:
-        """Count a message as often as it needs, and say how often that was."""
-        if not needs_counting(self.evidence(features).whole(), label, doubtful, self.summary):
-            return 0
+    def learn(self, features: Features, label: Label, doubted: bool) -> int:
+        """Count a message as much as it needs, and say how much that was."""
+        summary, layout = self.summary, Layout.of(features)
+        pairs = look_up(self.segments, features)
+        weight = weigh(evidence := Evidence(layout, pairs, summary), label, doubted, summary)
         # An experienced model takes small steps, yet a person's correction has to show at once.
-        reliable = self.summary.surprises < tuning.RELIABLE_SURPRISES * self.summary.counted
-        most = tuning.MAX_WEIGHT if reliable and not doubtful else 1
-        for weight in range(1, most):
-            self.count(features, label, 1)
-            if lead(self.evidence(features).whole() - tuning.THRESHOLD_POINTS, label) >= 0:
-                return weight
-        self.count(features, label, 1)
-        return most
+        reliable = summary.surprises <= 5 + tuning.RELIABLE_SURPRISES * summary.labels
+        correct = reliable and not doubted and summary.can_flag
+        correct = correct and _misjudged(evidence, label, summary)
+        pairs = self._add(features, layout, pairs, label, weight)
+        while correct and weight < tuning.MAX_WEIGHT:
+            if correct := _misjudged(Evidence(layout, pairs, summary), label, summary):
+                pairs = self._add(features, layout, pairs, label, tuning.UNIT)
+                weight += tuning.UNIT
+        if label == "spam":
+            summary.note_spam(layout.kind)
+        return weight
 
     def count(self, features: Features, label: Label, weight: int) -> None:
-        """Add a message to the counts `weight` times; a negative weight takes it out."""
+        """Add a message to the counts; a negative weight takes it out."""
+        if weight:
+            before = look_up(self.segments, features)
+            self._add(features, Layout.of(features), before, label, weight)
+
+    def _add(
+        self, features: Features, layout: Layout, before: Pairs, label: Label, weight: int
+    ) -> Pairs:
         if not weight:
-            return
-        features = np.sort(features)
-        change = np.zeros((len(features), 2), np.int16)
+            return before
+        change = np.zeros_like(before)
         change[:, CLASSES[label]] = weight
-        before = look_up(self.segments, features)
-        tally(self.summary, view_bounds(features), before, before + change)
+        tally(self.summary, layout, label, before, after := before + change)
         self.summary.counted += weight
-        self.segments = compacted([*self.segments, Counts(features, change)])
+        self.segments = compacted([*self.segments, Counts(np.sort(features), change)])
+        return after
 
 
 def lead(points: float, label: Label) -> float:
@@ -53,21 +63,34 @@ def lead(points: float, label: Label) -> float:
     return points if label == "spam" else -points
 
 
-def needs_counting(points: float, label: Label, doubtful: bool, summary: Summary) -> bool:
-    """Only what the model gets wrong or nearly wrong is counted: the rest would swamp it."""
-    ahead = lead(points, label)
+def weigh(evidence: Evidence, label: Label, doubted: bool, summary: Summary) -> int:
+    """The more for being nearer to wrong, since easy mail would swamp the rest. Notes surprises."""
+    ahead = lead(evidence.points, label)
     # Spam that was overlooked in the inbox is just what this rule would seize on.
-    if doubtful and summary.counted > tuning.DOUBTED_FROM:
-        return 0 <= ahead < tuning.DOUBTFUL_MARGIN
-    return ahead < (tuning.SPAM_MARGIN if label == "spam" else tuning.HAM_MARGIN)
+    if doubted and ahead < 0 and summary.counted > tuning.DOUBTED_FROM:
+        return 0
+    if ahead < -tuning.SURPRISE_POINTS:  # as likely a slip of the hand as news
+        summary.surprises += 1
+        return tuning.UNIT
+    # Spam of an untaught kind is counted however plain it is, so that its sender is known.
+    least = int(label == "spam" and evidence.unfamiliarity() > tuning.KIND_DOUBT[0] / 2)
+    share = 1 / (1 + math.exp((ahead - tuning.MARGIN) / tuning.SOFTNESS))
+    return max(least, round(2 * tuning.UNIT * share))
 
 
-def tally(summary: Summary, bounds: NDArray[np.intp], before: Pairs, after: Pairs) -> None:
+def tally(summary: Summary, layout: Layout, label: Label, before: Pairs, after: Pairs) -> None:
     """Keep the summary's sums in step with a change to one message's counts."""
-    running = np.zeros((3, len(before) + 1), np.int32)
-    running[:2, 1:] = (after - before).T
-    running[2, 1:] = packed(after) != 0
-    running[2, 1:] -= packed(before) != 0
-    sums = (summary.spam_totals, summary.ham_totals, summary.vocabulary)
-    changed = np.diff(running.cumsum(axis=1)[:, bounds]) + sums
-    summary.spam_totals, summary.ham_totals, summary.vocabulary = changed.tolist()
+    side = CLASSES[label]
+    totals = summary.spam_totals if label == "spam" else summary.ham_totals
+    added = layout.sums(after[:, side] - before[:, side])
+    found = layout.sums((packed(after) != 0).view(np.int8) - (packed(before) != 0).view(np.int8))
+    for view, count, features in zip(layout.views, added, found, strict=True):
+        totals[view] += int(count)
+        summary.vocabulary[view] += int(features)
+
+
+def _misjudged(evidence: Evidence, label: Label, summary: Summary) -> bool:
+    points = sum(evidence.guarded_views()) - tuning.THRESHOLD_POINTS
+    if label == "ham":
+        return points >= 0
+    return points < tuning.youth(summary.spam, summary.ham, summary.kept)

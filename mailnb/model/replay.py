@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailnb.features.hashing import Features, View
-from mailnb.model import tuning
 from mailnb.model.counts import CLASSES, nonzero
-from mailnb.model.evidence import Evidence, view_bounds
-from mailnb.model.model import Model, lead, needs_counting, tally
+from mailnb.model.evidence import Evidence, Layout
+from mailnb.model.model import Model, tally, weigh
 from mailnb.model.summary import Summary
 from mailnb.verdict import LABELS, Label
 
@@ -19,60 +18,87 @@ class Example(NamedTuple):
     features: Features
     label: Label
     # Not to be counted against the model's own judgement.
-    doubtful: bool
-    # Which of the features may be counted.
-    countable: NDArray[np.bool_] | bool = True
+    doubted: bool
 
 
-class Replayed(NamedTuple):
-    model: Model
-    # For each example: how many times it is counted, and its points just before its turn.
-    weights: list[int]
-    points: list[float]
+class Replay:
+    """`examples` are oldest first, and are named by their numbers in that order."""
 
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self.examples = examples
+        self.layouts = [Layout.of(example.features) for example in examples]
+        self.vocabulary, self.places = _indexed(examples, self.layouts)
+        # For each example, which of its features may be counted.
+        self.countable: list[NDArray[np.bool_] | bool] = [True] * len(examples)
+        self.weights = [0] * len(examples)
+        self.summary = Summary()
+        self._counts = np.zeros((len(self.vocabulary), 2), np.int16)
 
-def replay(examples: Sequence[Example], spam: int, ham: int, passive: int = 0) -> Replayed:
-    """`examples` are oldest first. The numbers of labels include those that have expired."""
-    summary = Summary(spam, ham, passive, alpha=tuning.smoothing(spam, ham, passive, 0))
-    bounds = [view_bounds(example.features) for example in examples]
-    vocabulary, places = indexed([example.features for example in examples])
-    counts = np.zeros((len(vocabulary), 2), np.int16)
-    weights, points = [0] * len(examples), [0.0] * len(examples)
-    for turn in _interleaved(examples):
-        _, label, doubtful, countable = examples[turn]
-        before = counts.take(places[turn], axis=0)
-        points[turn] = Evidence.of(bounds[turn], before, summary).whole()
-        if needs_counting(points[turn], label, doubtful, summary):
+    def run(self, chosen: Sequence[int], summary: Summary) -> Model:
+        """`summary` says how many labels there are, those that have expired included."""
+        self.summary = summary
+        self._counts[:] = 0
+        self.weights = [0] * len(self.examples)
+        for number in self._interleaved(chosen):
+            _, label, doubted = self.examples[number]
+            self.count(number, weigh(self.evidence(number), label, doubted, summary))
+            summary.stored[CLASSES[label]] += 1
+            if label == "spam":
+                summary.note_spam(self.layouts[number].kind)
+        summary.replayed_at = summary.balance
+        return Model(summary, [nonzero(self.vocabulary, self._counts)])
+
+    def evidence(self, number: int) -> Evidence:
+        pairs = self._counts.take(self.places[number], axis=0)
+        return Evidence(self.layouts[number], pairs, self.summary)
+
+    def count(self, number: int, weight: int) -> None:
+        if weight:
+            label, places = self.examples[number].label, self.places[number]
+            before = self._counts.take(places, axis=0)
             after = before.copy()
-            after[:, CLASSES[label]] += countable
-            counts[places[turn], CLASSES[label]] = after[:, CLASSES[label]]
-            tally(summary, bounds[turn], before, after)
-            summary.counted += 1
-            weights[turn] = 1
-        if not doubtful and lead(points[turn], label) < -tuning.SURPRISE_POINTS:
-            summary.surprises += 1
-            summary.alpha = tuning.smoothing(spam, ham, passive, summary.surprises)
-    return Replayed(Model(summary, [nonzero(vocabulary, counts)]), weights, points)
+            after[:, CLASSES[label]] += np.int16(weight) * self.countable[number]
+            self._counts[:, CLASSES[label]][places] = after[:, CLASSES[label]]
+            tally(self.summary, self.layouts[number], label, before, after)
+            self.summary.counted += weight
+            self.weights[number] += weight
+
+    def _interleaved(self, chosen: Sequence[int]) -> list[int]:
+        """Each class spread evenly over the whole: a margin fails on one after the other."""
+        spread = []
+        for label in LABELS:
+            own = [number for number in chosen if self.examples[number].label == label]
+            spread += [((rank + 0.5) / len(own), label, number) for rank, number in enumerate(own)]
+        return [number for _, _, number in sorted(spread)]
 
 
-def indexed(messages: Sequence[Features]) -> tuple[Features, list[NDArray[np.int32]]]:
+def _indexed(
+    examples: Sequence[Example], layouts: Sequence[Layout]
+) -> tuple[Features, list[NDArray[np.int32]]]:
     """All the messages' features, sorted, and the places of each message's among them."""
-    everything = np.concatenate([np.empty(0, np.uint32), *messages])
-    views = everything.astype("<u4", copy=False).view(np.uint8)[3::4].copy()
-    vocabulary: list[Features] = []
-    for view in View:  # one at a time, which takes a quarter of the memory
-        chosen = views == view
-        found, places = np.unique(everything[chosen], return_inverse=True)
-        everything[chosen] = places + sum(map(len, vocabulary))
+    everything = np.concatenate([np.empty(0, np.uint32), *(each.features for each in examples)])
+    places = np.split(everything, np.cumsum([len(each.features) for each in examples], dtype=int))
+    pieces: list[list[Features]] = [[] for _ in View]
+    for own, layout in zip(places, layouts, strict=False):
+        for view, start, size in layout.spans():
+            pieces[view].append(own[start : start + size])
+    vocabulary = [np.empty(0, np.uint32)]
+    for in_view in filter(None, pieces):  # one at a time, which takes a quarter of the memory
+        found, numbers = _numbered(np.concatenate(in_view))
+        numbers += sum(map(len, vocabulary))
         vocabulary.append(found)
-    ends = np.cumsum([len(features) for features in messages], dtype=np.intp)
-    return np.concatenate(vocabulary), np.split(everything.view(np.int32), ends)[:-1]
+        start = 0
+        for piece in in_view:
+            piece[:] = numbers[start : (start := start + len(piece))]
+    return np.concatenate(vocabulary), [own.view(np.int32) for own in places[:-1]]
 
 
-def _interleaved(examples: Sequence[Example]) -> list[int]:
-    """Each class spread evenly over the whole: counting by margin fails on one after the other."""
-    spread = []
-    for label in LABELS:
-        turns = [turn for turn, example in enumerate(examples) if example.label == label]
-        spread += [((rank + 0.5) / len(turns), label, turn) for rank, turn in enumerate(turns)]
-    return [turn for _, _, turn in sorted(spread)]
+def _numbered(features: Features) -> tuple[Features, Features]:
+    """As np.unique with return_inverse, at a third of its cost: sorting beats argsort."""
+    keys = features.astype(np.uint64) << 32 | np.arange(len(features), dtype=np.uint64)
+    keys.sort()
+    ordered = (keys >> 32).astype(np.uint32)
+    is_first = np.concatenate(([True], ordered[1:] != ordered[:-1]))
+    numbers = np.empty(len(features), np.uint32)
+    numbers[keys.astype(np.uint32)] = is_first.cumsum(dtype=np.uint32) - 1
+    return ordered.compress(is_first), numbers

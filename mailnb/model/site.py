@@ -1,16 +1,27 @@
 """One model from many users' labels, which none of them can spoil or be read from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import median
 
 import numpy as np
 
+from mailnb.model import tuning
+from mailnb.model.counts import CLASSES
 from mailnb.model.model import Model, lead
-from mailnb.model.replay import Example, indexed, replay
+from mailnb.model.replay import Example, Replay
+from mailnb.model.summary import Summary
 
 # A site model needs this many users, and knows only features that this many have in common.
 MIN_USERS = 3
-# A user is left out whose labels the others' contradict this often.
+# A feature speaks for spam, or for ham, only where this many users have it on that side.
+MIN_WITNESSES = 2
+# A label is left out where the other users' contradict it by so many points,
+CONTRADICTED_POINTS = 2.0
+# and all of a user's are where that is true of this share.
 MAX_DISAGREEMENT = 0.4
+
+# For each user, the numbers of their examples, the most telling first.
+Shares = list[list[int]]
 
 
 def build_site_model(samples: Mapping[str, list[Example]]) -> Model | None:
@@ -19,41 +30,73 @@ def build_site_model(samples: Mapping[str, list[Example]]) -> Model | None:
         return None
     # No user brings more than a third.
     most = sorted(map(len, samples.values()))[-MIN_USERS]
-    samples = {user: examples[:most] for user, examples in samples.items()}
-    model, disagreement = _pooled(samples)
-    agreeing = {user: samples[user] for user in samples if disagreement[user] < MAX_DISAGREEMENT}
-    if len(agreeing) == len(samples):
-        return model
-    return _pooled(agreeing)[0] if len(agreeing) >= MIN_USERS else None
+    examples: list[Example] = []
+    shares = []
+    for _, sample in sorted(samples.items()):
+        shares.append(list(range(len(examples), len(examples) + len(sample[:most]))))
+        examples += sample[:most]
+    replay = Replay(examples)
+    while len(shares) >= MIN_USERS:
+        _pool(replay, shares)
+        agreed = [_uncontradicted(replay, own) for own in shares]
+        agreement = [len(left) / len(own) for left, own in zip(agreed, shares, strict=True)]
+        if min(agreement) > 1 - MAX_DISAGREEMENT:
+            return _pool(replay, agreed)
+        # One at a time, since the worst makes the others look wrong too.
+        del shares[agreement.index(min(agreement))]
+    return None
 
 
-def _pooled(samples: Mapping[str, list[Example]]) -> tuple[Model, dict[str, float]]:
-    # Users take turns, so that each is judged by the others' labels more than by their own.
-    turns = sorted(
-        (-(rank + 0.5) / len(examples), user, rank)
-        for user, examples in samples.items()
-        for rank in range(len(examples))
-    )
-    users = [user for _, user, _ in turns]
-    examples = _shared_only([samples[user][rank] for _, user, rank in turns], users)
-    spam = sum(example.label == "spam" for example in examples)
-    model, _, points = replay(examples, spam, len(examples) - spam)
-    disagreement = dict.fromkeys(samples, 0.0)
-    for user, example, judged in zip(users, examples, points, strict=True):
-        if lead(judged, example.label) < -1:
-            disagreement[user] += 1 / len(samples[user])
-    return model, disagreement
+def _pool(replay: Replay, shares: Shares) -> Model:
+    _count_only_what_is_shared(replay, shares)
+    # Users take turns, and the most telling examples come last.
+    turns = sorted((-(rank + 0.5) / len(own), n) for own in shares for rank, n in enumerate(own))
+    spam = sum(replay.examples[number].label == "spam" for _, number in turns)
+    model = replay.run([number for _, number in turns], Summary(spam, len(turns) - spam))
+    model.summary.spam_standings = _usual_standings(replay, shares)
+    return model
 
 
-def _shared_only(examples: list[Example], users: list[str]) -> list[Example]:
-    vocabulary, places = indexed([example.features for example in examples])
-    holders = np.zeros(len(vocabulary), np.int16)
-    for user in set(users):
-        # A place that repeats in one assignment is raised once.
-        holders[
-            np.concatenate([own for own, u in zip(places, users, strict=True) if u == user])
-        ] += 1
-    return [
-        example._replace(countable=holders[own] >= MIN_USERS)
-        for example, own in zip(examples, places, strict=True)
+def _count_only_what_is_shared(replay: Replay, shares: Shares) -> None:
+    holders = np.zeros(len(replay.vocabulary), np.int16)
+    witnesses = np.zeros((len(CLASSES), len(holders)), np.int16)
+    for own in shares:
+        held = np.zeros(witnesses.shape, bool)
+        for number in own:
+            held[CLASSES[replay.examples[number].label]][replay.places[number]] = True
+        witnesses += held
+        holders += held.any(axis=0)
+    shared = (witnesses >= MIN_WITNESSES) & (holders >= MIN_USERS)
+    replay.countable = [
+        shared[CLASSES[example.label]].take(places)
+        for example, places in zip(replay.examples, replay.places, strict=True)
     ]
+
+
+def _uncontradicted(replay: Replay, own: Sequence[int]) -> list[int]:
+    """Judged by the counts without any of this user's."""
+    weights = {number: replay.weights[number] for number in own}
+    for number, weight in weights.items():
+        replay.count(number, -weight)
+    agreed = [
+        number
+        for number in own
+        if lead(replay.evidence(number).points, replay.examples[number].label)
+        > -CONTRADICTED_POINTS
+    ]
+    for number, weight in weights.items():
+        replay.count(number, weight)
+    return agreed
+
+
+def _usual_standings(replay: Replay, shares: Shares) -> list[float]:
+    """As the middle user has them, so that no one user can end the doubt about a kind of mail."""
+    each = []
+    for own in shares:
+        if spam := [number for number in own if replay.examples[number].label == "spam"]:
+            summary = Summary()
+            for number in spam:
+                summary.note_spam(replay.layouts[number].kind)
+            whole = 1 - (1 - 1 / tuning.LATEST_SPAM) ** len(spam)
+            each.append([share / whole for share in summary.spam_standings])
+    return [median(column) for column in zip(*each, strict=True)] or Summary().spam_standings

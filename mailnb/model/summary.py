@@ -1,36 +1,51 @@
 """What a model knows besides its counts. Stored as JSON, and read for every message scored."""
 
+import math
+
 import msgspec
 
 from mailnb.features.hashing import View
-from mailnb.model.tuning import smoothing
+from mailnb.features.kinds import Kind, Standing
+from mailnb.model import tuning
 
-
-def _per_view() -> list[int]:
-    return [0] * len(View)
+_VIEWS = len(View)
 
 
 class Summary(msgspec.Struct):
+    """One from an earlier release lacks fields and views. Add fields only with defaults."""
+
     # Labels learned, and how many of the ham were merely kept.
     spam: int = 0
     ham: int = 0
-    passive: int = 0
-    # The sum of their weights, and how much of it came or went since the last replay.
+    kept: int = msgspec.field(default=0, name="passive")
+    # The number of the latest change of label, and how many features the ledger holds.
+    position: int = 0
+    size: int = 0
+    # Spam and ham whose features the ledger still has.
+    stored: list[int] = msgspec.field(default_factory=lambda: [0, 0])
+    # The sum of the labels' weights, and how much of it came or went since the last replay.
     counted: int = 0
     unsettled: int = 0
-    # Labels that the model was set against, in the last replay.
+    # Labels that the model was set against, and `balance` at the last replay.
     surprises: int = 0
-    # The number of the latest change of label.
-    position: int = 0
-    # How many features the ledger holds.
-    size: int = 0
-    alpha: float = smoothing(0, 0, 0, 0)
+    replayed_at: float = 0.0
     # For each view: the sum of each class's counts, and how many features have any.
-    spam_totals: list[int] = msgspec.field(default_factory=_per_view)
-    ham_totals: list[int] = msgspec.field(default_factory=_per_view)
-    vocabulary: list[int] = msgspec.field(default_factory=_per_view)
+    spam_totals: list[int] = []
+    ham_totals: list[int] = []
+    vocabulary: list[int] = []
+    # For each Standing, its share of the latest spam.
+    spam_standings: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(Standing))
+    # Of the rules by which it was counted.
+    revision: int = 1
     # For the site model: when the ledgers that it stands on were read.
     built_at: float = 0.0
+
+    def __post_init__(self) -> None:
+        if len(self.vocabulary) < _VIEWS:
+            for sums in (self.spam_totals, self.ham_totals, self.vocabulary):
+                sums += [0] * (_VIEWS - len(sums))
+        if not self.counted:
+            self.revision = tuning.REVISION
 
     @property
     def labels(self) -> int:
@@ -39,3 +54,25 @@ class Summary(msgspec.Struct):
     @property
     def scarcer(self) -> int:
         return min(self.spam, self.ham)
+
+    @property
+    def can_flag(self) -> bool:
+        return (self.scarcer if self.outdated else min(self.stored)) >= tuning.MIN_LABELS
+
+    @property
+    def outdated(self) -> bool:
+        return self.revision != tuning.REVISION
+
+    @property
+    def experience(self) -> float:
+        return tuning.experience(self.spam, self.ham)
+
+    @property
+    def balance(self) -> float:
+        return math.log((self.spam + 5) / (self.ham + 5))
+
+    def note_spam(self, kind: Kind | None) -> None:
+        """Spam from before there were kinds may have had any standing that is usual for spam."""
+        for standing, share in enumerate(self.spam_standings):
+            has_it = standing == kind.standing if kind else standing != Standing.ESTABLISHED
+            self.spam_standings[standing] = round(share + (has_it - share) / tuning.LATEST_SPAM, 5)

@@ -1,67 +1,90 @@
-"""The model's constants, in points. docs/model.md gives the reasons, and how they were measured.
+"""The model's constants, in points. docs/model.md gives the reasons, and how they were chosen.
 
-Changing one changes scores, but not the stored format.
+Raise REVISION with any change that calls for counting again, and stored models follow by
+themselves. None of this is part of the stored format.
 """
 
 import math
 
-import numpy as np
-
 from mailnb.features.hashing import View
 
-_HEAVIER = {View.CONSISTENCY: 2, View.SUBJECT: 1.5, View.TEXT_WORDS: 1.25, View.TEXT_BYTES: 1.25}
-VIEW_WEIGHTS = np.array([_HEAVIER.get(view, 1) for view in View])
+REVISION = 2
+
+_WEIGHTS = {View.CONSISTENCY: 2.5, View.SUBJECT: 1.25, View.STRUCTURE: 0.5}
+_UNWEIGHED = (View.SOURCE, View.ORIGIN, View.KIND)
+VIEW_WEIGHTS = [0.0 if view in _UNWEIGHED else _WEIGHTS.get(view, 1.0) for view in View]
 # No view gives more than this either way, before its weight.
-VIEW_LIMIT = 3.0
+VIEW_LIMIT = 4.2
 # Added to a view's number of features, so that a view with very few says little.
 FEW_FEATURES = 3
-# Views that a sender can lengthen at will, and how far below the threshold the reading that
-# ignores padding starts to take over.
-PADDABLE_VIEWS = (View.TEXT_WORDS, View.TEXT_BYTES, View.TEXT_FORM, View.SOURCE)
-TAKEOVER_POINTS = 3.0
 
-# A label is counted unless its message already scores beyond these.
-SPAM_MARGIN = 14.0
-HAM_MARGIN = 13.0
-# Kept mail is not counted against the judgement of a model that has counted this many.
-DOUBTED_FROM = 20
-DOUBTFUL_MARGIN = 11.0
-# A sender is a regular, whose kept mail is not doubted, after this many ham and no spam.
-REGULAR_KEPT = 3
+# Counts and weights are whole numbers, of which this many are one message.
+UNIT = 2
+MAX_WEIGHT = 6 * UNIT
+# A label counts once if its message is this far on its own side; up to twice if less, and not at
+# all if much further.
+MARGIN = 14.0
+SOFTNESS = 2.0
 # A label surprises a model that leans this far the other way.
-SURPRISE_POINTS = 5.0
-# A new label is counted again, up to a limit, until its message gets the right verdict;
-# but not for a user with more than this share of surprises.
-MAX_WEIGHT = 3
-RELIABLE_SURPRISES = 0.05
+SURPRISE_POINTS = 10.0
+# Up to this share of surprises, a user's corrections are counted until they take.
+RELIABLE_SURPRISES = 0.01
+# Kept mail is not counted against the judgement of a model that has counted this much,
+DOUBTED_FROM = 20 * UNIT
+# unless its sender has this many ham and no spam.
+REGULAR_KEPT = 3
 
 # Where the default threshold lies, and the scale from points to a score.
-THRESHOLD_POINTS = 9.5
-POINTS_PER_SCORE = 2.0
-# With fewer labels than this of either class, every verdict is unsure.
+THRESHOLD_POINTS = 7.5
+POINTS_PER_SCORE = 1.6
+# The reading that ignores padding takes over from so far below the threshold, and is not needed
+# for mail that has this many points without it.
+TAKEOVER_POINTS = 3.0
+PLAINLY_SPAM_POINTS = 25.0
+# With fewer labels than this of either class, every verdict is unsure, and this share in doubt.
 MIN_LABELS = 10
+EARLY_DOUBT = 0.3
 # The logistic curve from points to a probability.
 EVEN_ODDS_POINTS = 1.0
 LOG_ODDS_PER_POINT = 0.45
 
+# The share of its points that an untaught kind of mail is let off, by its sender's Standing.
+# So much counted ham of the kind halves it, as does this share of the standing in the latest spam.
+KIND_DOUBT = (0.5, 0.65, 0.8, 0.0)
+FAMILIAR_HAM = 30 * UNIT
+FAMILIAR_SPAM = 0.15
+LATEST_SPAM = 25
+
 # Laid over the site's counts, each of a user's own counts this many times.
 OWN_WEIGHT_OVER_SITE = 3
-# A user's model decides alone with this many labels of each class, or this many points.
+# A user's model decides alone with this many labels of each class.
 MATURE_LABELS = 300
-EMPHATIC_POINTS = 10.0
 
 
-def smoothing(spam: int, ham: int, passive: int, surprises: int) -> float:
-    """A young model learns fast. An old one, or one often contradicted, moves little per label."""
-    experience = min(spam, ham) + 0.2 * max(spam, ham) + 0.4 * passive
-    return min(8.0, 0.25 + experience / 3000 + 0.045 * surprises)
+def experience(spam: int, ham: int) -> float:
+    return min(spam, ham) + max(spam, ham) / 5
 
 
-def doubt(spam: int, ham: int, passive: int) -> float:
-    """Points past the threshold that are still unsure.
+def smoothing(experience: float) -> float:
+    """A young model learns fast, and an old one moves little for each label."""
+    return UNIT * (0.17 + math.sqrt(experience / 1000))
+
+
+def scale(experience: float) -> float:
+    """A point takes ever more evidence, or the margin would starve a large model."""
+    return 1 / (1 + 0.08 * math.log1p(experience / 300))
+
+
+def leeway(experience: float) -> float:
+    """What is forgiven of the reading that ignores padding: a young model is easily misled."""
+    return 4 / (1 + (experience / 220) ** 2)
+
+
+def youth(spam: int, ham: int, kept: int) -> float:
+    """Points past the threshold that are still unsure, whatever the kind of mail.
 
     A model that has seen little ham, above all beside much spam, takes unfamiliar mail for spam.
     One that lives on kept mail has not been taught the ham that looks most like spam.
     """
     imbalance = math.log(max(spam / max(ham, 1), 1))
-    return 50 / (ham + 2) + 100 * imbalance / (50 + ham) + 1.5 * passive / max(ham, 1)
+    return 65 / (ham + 2) + 120 * imbalance / (50 + ham) + 1.5 * kept / max(ham, 1)

@@ -65,7 +65,7 @@ class Rulings:
         """Call inside the transaction that learned them."""
         if self._settings.site_model:
             self.waves.note(user, lessons)
-        wanted = (each for each in lessons if each.label == "ham" and not each.passive)
+        wanted = (each for each in lessons if each.label == "ham" and not each.kept)
         if rescues := {each.sender_hash: each.identity for each in wanted if each.suspected}:
             ties.put_rescues(self._db, user, rescues)
 

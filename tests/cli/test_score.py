@@ -47,7 +47,7 @@ def test_the_parts_of_an_explanation_add_up_to_the_score(shell):
     assert (found["verdict"], found["score"]) == ("spam", pytest.approx(parts))
     assert len(found["reasons"]) == 3
     text = shell.run("explain", "--user", ALICE, "-", stdin=spam()).stdout
-    assert text.startswith("-: spam, score ")
+    assert text.startswith(f"-: spam\n{found['sentence']}\n")
     assert found["reasons"][0]["text"].split()[-1] in text
 
 

@@ -110,7 +110,7 @@ def test_it_learns_what_a_first_sync_would(tmp_path):
         archive = MailboxArchive(box, Skips())
         Trial(scratch, Skips()).learn(archive.read(split(archive.survey(99), 99).older))
         [tried] = scratch.models.summaries().values()
-    assert (tried.ham, tried.passive) == (synced.ham, synced.passive) == (25, 20)
+    assert (tried.ham, tried.kept) == (synced.ham, synced.kept) == (25, 20)
     assert "unread" not in trial("--maildir", person.maildir).stdout
     assert (
         "unread messages were learned" in trial("--maildir", person.maildir, "--limit", 20).stdout

@@ -77,7 +77,8 @@ def test_the_worst_mistakes_are_explained_as_they_were_scored():
     assert (results.spam_missed.errors, results.spam_missed.of) == (2, 3)
     assert sum(worst.views.values()) < 0
     assert max(reason.points for reason in worst.reasons) < 0
-    assert worst.reasons[0].view == min(worst.views, key=worst.views.get)
+    named = {reason.view for reason in worst.reasons}
+    assert worst.reasons[0].view == min(named, key=worst.views.get)
 
 
 def test_warm_up_leaves_the_ranking_whole_and_unsure_mail_is_not_flagged():

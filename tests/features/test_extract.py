@@ -1,5 +1,3 @@
-import hashlib
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +8,7 @@ from mailnb.features.hashing import VIEW_SHIFT
 from mailnb.mail.mime import parse
 from mailnb.mail.splice import rename_headers
 from testbed.hostile import HOSTILE
-from testbed.mail import ham, message, spam
+from testbed.mail import message
 
 RECEIVED = (
     "from out.example.net (out.example.net [192.0.2.7]) by mx.example.org (Postfix) with ESMTP "
@@ -33,7 +31,7 @@ def names(raw, view):
 @pytest.mark.parametrize(
     "gained",
     [
-        "Return-Path: <a@example.net>\r\nDelivered-To: alice\r\nX-Original-To: alice",
+        "Delivered-To: alice\r\nX-Original-To: alice",
         "Received: from mx.example.org ([192.0.2.1])\r\n\tby imap.example.org with LMTP; today",
         "Received: from localhost (localhost [127.0.0.1]) by mx.example.org with ESMTP; today",
         "Received: from f (f.example.org [192.0.2.2]) by mx.example.org with ESMTP; today\r\n"
@@ -99,8 +97,39 @@ def test_hidden_words_are_in_no_view():
 
 def test_features_are_a_storage_format():
     """If this fails, stored ledgers may mean something else: see features/hashing.py."""
-    hashes = np.concatenate([np.sort(extract(parse(raw))) for raw in (RAW, ham(1), spam(1))])
-    assert hashlib.sha256(hashes.astype("<u4").tobytes()).hexdigest()[:16] == "2558340a11b709e7"
+    raw = message("Cheap pills at https://shop.example.com/buy")
+    first_release = {
+        11071902: "from: carol",
+        48807526: '"note"',
+        60249236: "no message-id",
+        79925608: "link to example.com",
+        99139174: '"note"',
+        115561201: "cheap",
+        117019550: "cheap pills",
+        118891458: '"pill"',
+    }
+    assert first_release.items() <= describe(parse(raw)).items()
+
+
+def test_the_envelope_sender_is_read_from_return_path():
+    raw = b"Return-Path: <bounce@mta.example.net>\r\n" + RAW
+    assert "sent by example.net" in names(raw, "signers")
+
+
+@pytest.mark.parametrize("subject", ["[SPAM?] A note", "=?utf-8?q?=5BEXTERNAL=5D_A_note?="])
+def test_no_tag_in_the_subject_is_a_feature(subject):
+    assert features(RAW.replace(b"A note", subject.encode())) == features(RAW)
+
+
+def test_a_redirector_does_not_hide_where_a_link_leads():
+    raw = message("See https://out.example.net/r?url=https%3A%2F%2Fwww.pills.test%2Fbuy")
+    assert "link to pills.test" in names(raw, "links")
+
+
+def test_a_name_is_read_as_it_is_shown():
+    raw = message(From="Pay\u200bm\u0435nts <a@mout.web.de>")
+    assert "name: payments" in names(raw, "name")
+    assert "from web.de" in names(raw, "sender")
 
 
 PIECES = [

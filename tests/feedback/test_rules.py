@@ -218,7 +218,7 @@ def test_read_mail_is_ham_once_kept_three_days(person, days_pass):
     assert person.labels(*called_spam) == [None, None]
 
 
-def test_only_mail_that_was_merely_left_is_passive(person):
+def test_only_mail_that_was_merely_left_is_kept(person):
     left, answered = (person.gets("INBOX", SEEN, *more, days_ago=4) for more in ((), (ANSWERED,)))
     filed, found = person.gets(), person.gets("Junk")
     person.sync()
@@ -226,7 +226,7 @@ def test_only_mail_that_was_merely_left_is_passive(person):
     person.sync()
     ledger = Ledger(person.spam.db, ALICE)
     entries = [ledger.entry(identity(raw)) for raw in (left, answered, filed, found)]
-    assert [bool(entry.passive) for entry in entries] == [True, False, False, False]
+    assert [bool(entry.kept) for entry in entries] == [True, False, False, False]
 
 
 def test_marking_old_mail_read_starts_the_three_days(person, days_pass):

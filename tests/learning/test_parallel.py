@@ -58,7 +58,8 @@ def test_a_worker_that_dies_is_explained(pools):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_the_command_or_complains(stop):
     program = """
-        import itertools, multiprocessing, operator
+        import itertools, multiprocessing, operator, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in a background job
         from mailnb.learning import parallel
         parallel.cores = lambda: 2
         try:

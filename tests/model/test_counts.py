@@ -1,12 +1,15 @@
 from collections import Counter
 
+import msgspec
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mailnb.features.hashing import View
 from mailnb.model.counts import Counts, combined, compacted, look_up
 from mailnb.model.model import Model
-from mailnb.model.replay import Example, replay
+from mailnb.model.replay import Example, Replay
+from mailnb.model.summary import Summary
 
 FEATURES = [0, 1, 2, 3, 1 << 24, (9 << 24) + 5, (10 << 24) - 1]
 pairs = st.tuples(st.integers(-3000, 3000), st.integers(-3, 3))
@@ -31,7 +34,8 @@ def test_segments_add_up_however_they_are_merged_and_stored(tables):
 @given(st.lists(st.tuples(st.sets(st.sampled_from(FEATURES)), st.sampled_from(["spam", "ham"]))))
 def test_a_replay_and_counting_one_by_one_keep_the_same_totals(messages):
     examples = [Example(np.array(sorted(own), np.uint32), label, False) for own, label in messages]
-    replayed, weights, _ = replay(examples, 0, 0)
+    replay = Replay(examples)
+    replayed, weights = replay.run(range(len(examples)), Summary()), replay.weights
     model = Model()
     model.count(np.array(FEATURES, np.uint32), "ham", 2)
     for example, weight in zip(examples, weights, strict=True):
@@ -41,5 +45,13 @@ def test_a_replay_and_counting_one_by_one_keep_the_same_totals(messages):
     assert counts.to_bytes() == combined(replayed.segments).to_bytes()
     views = Counter((counts.features >> 24).tolist())
     for summary in (model.summary, replayed.summary):
-        assert summary.vocabulary == [views[view] for view in range(10)]
+        assert summary.vocabulary == [views[view] for view in View]
         assert [sum(summary.spam_totals), sum(summary.ham_totals)] == counts.pairs.sum(0).tolist()
+
+
+def test_a_summary_from_before_a_view_was_added_still_scores():
+    stored = b'{"spam":20,"ham":20,"counted":9,"alpha":0.3,"spam_totals":[5],"ham_totals":[7],'
+    summary = msgspec.json.decode(stored + b'"vocabulary":[3]}', type=Summary)
+    features = np.array([1, len(View) - 3 << 24], np.uint32)
+    assert summary.outdated
+    assert Model(summary, [Counts(features, np.array([[5, 0]] * 2, np.int16))]).points(features) > 0

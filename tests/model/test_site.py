@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 
@@ -34,10 +36,19 @@ def test_a_new_user_is_filtered_with_no_step_to_know_of(site):
     assert caught(site, ham) == 0
 
 
-def test_its_part_is_explained_as_one_number(site):
+def test_its_part_is_explained_by_view_and_by_word(site):
     told = site.explain(NEWCOMER, spam(500))
-    assert told.reasons == []
-    assert told.base + told.site == pytest.approx(told.verdict.score)
+    assert told.base + sum(told.views.values()) + told.site == pytest.approx(told.verdict.score)
+    assert sum(told.site_views.values()) == pytest.approx(told.site)
+    assert "several people here junked" in told.sentence
+    assert told.reasons
+
+
+def test_an_explanation_shows_nothing_that_one_other_user_taught(site):
+    site.learn("user0", message("biopsy results", From="clinic@health.example"), "ham")
+    site.update_site_model(force=True)
+    told = site.explain(NEWCOMER, message("biopsy results", From="clinic@health.example"))
+    assert not [each for each in told.reasons if "biopsy" in each.text or "health" in each.text]
 
 
 def test_two_users_make_no_site_model():
@@ -56,11 +67,38 @@ def test_it_can_be_turned_off():
 
 
 def test_a_user_who_labels_backwards_is_left_out(site):
+    site.update_site_model(force=True)
+    before = combined(site.models.load(SITE)[SITE].segments).to_bytes()
     join(site, 5, backwards=True)
     site.update_site_model(force=True)
-    summary = site.models.summary(SITE)
-    assert summary.spam + summary.ham == 200
+    assert combined(site.models.load(SITE)[SITE].segments).to_bytes() == before
     assert (caught(site, ham), caught(site, spam) >= 27) == (0, True)
+
+
+@pytest.mark.parametrize("wrong", [6, 20, 200])
+@pytest.mark.parametrize(("make", "label"), [(spam, "ham"), (ham, "spam")])
+def test_one_users_wrong_labels_cost_the_others_nothing(site, wrong, make, label):
+    site.update_site_model(force=True)
+    before = caught(site, spam)
+    site.learn_many("user0", [Lesson.of(make(700 + n), label) for n in range(wrong)])
+    site.update_site_model(force=True)
+    assert caught(site, spam) >= before
+    assert caught(site, ham) == 0
+
+
+def test_spam_that_is_read_and_left_does_not_cost_a_user_the_site_model(site):
+    before = caught(site, spam)
+    site.learn_many("catch-all", [Lesson.of(spam(700 + n), "ham").as_kept() for n in range(30)])
+    assert caught(site, spam, "catch-all") >= before - 1
+
+
+def test_a_clock_that_was_ahead_does_not_freeze_it(site, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: 4e9)
+        site.update_site_model(force=True)
+    site.learn("user0", spam(700), "spam")
+    site.update_site_model()
+    assert site.models.summary(SITE).built_at <= time.time()
 
 
 def test_one_user_cannot_outweigh_the_rest(site):
@@ -90,16 +128,13 @@ def test_learning_an_inbox_does_not_tilt_unfamiliar_mail_towards_spam(site):
     assert caught(site, spam) >= 24
 
 
-def test_a_young_model_that_decides_alone_keeps_its_own_doubt(site):
-    with SpamFilter(":memory:") as alone:
-        for spam_filter in (site, alone):
-            lessons = [Lesson.of(spam(number), "spam") for number in range(600, 700)]
-            lessons += [Lesson.of(ham(number), "ham") for number in range(600, 610)]
-            spam_filter.learn_many(NEWCOMER, lessons)
-        verdicts = {raw: alone.score(NEWCOMER, raw) for raw in map(spam, range(20))}
-    emphatic = {raw: verdict for raw, verdict in verdicts.items() if verdict.score > 6}
-    assert emphatic
-    assert {raw: site.score(NEWCOMER, raw) for raw in emphatic} == emphatic
+def test_a_young_and_lopsided_model_does_not_overrule_the_site(site):
+    before = caught(site, spam)
+    lessons = [Lesson.of(spam(number), "spam") for number in range(600, 700)]
+    lessons += [Lesson.of(ham(number), "ham") for number in range(600, 610)]
+    site.learn_many(NEWCOMER, lessons)
+    assert caught(site, spam) >= before
+    assert caught(site, ham) == caught(site, newsletter) == 0
 
 
 def test_a_newsletter_that_others_junk_reaches_the_one_who_keeps_it(site):

@@ -1,22 +1,28 @@
 """How the model holds up when people train it carelessly and senders try to fool it.
 
-    python -m contrib.benchmarks.scenarios TREC06P --old SPAMASSASSIN --modern MODERN --notices DIR
+    python -m contrib.benchmarks.scenarios CORPORA [--only NAME]
 
-Corpora are in the TREC layout. Every scenario runs the real SpamFilter on default settings.
+CORPORA is a folder with those of docs/measurements.md, by name and in the TREC layout. Every
+scenario runs the real SpamFilter on default settings.
 """
 
 import argparse
 
-from contrib.benchmarks.scenarios import evasion, growth, site, training
+from contrib.benchmarks.scenarios import evasion, floods, growth, site, strangers, training
 from contrib.benchmarks.scenarios.mail import Corpora
 
 SCENARIOS = {
+    "strangers": strangers.narrow_ham,
+    "dressed": strangers.dressed_spam,
     "order": training.order,
     "little": training.little_evidence,
     "modern": training.modern_mail,
     "moves": evasion.single_moves,
     "padding": evasion.padding,
     "site": site.new_user,
+    "spoiler": site.spoiler,
+    "catch-all": site.catch_all,
+    "floods": floods.undone_floods,
     "growth": growth.growth,
     "hostile": growth.hostile_mail,
 }
@@ -24,13 +30,10 @@ SCENARIOS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", help="30,000 messages or more, of both classes")
-    parser.add_argument("--old", required=True, help="another corpus of both classes")
-    parser.add_argument("--modern", required=True, help="recent ham")
-    parser.add_argument("--notices", required=True, help="a folder of ham as .eml files")
+    parser.add_argument("corpora")
     parser.add_argument("--only", action="append", choices=SCENARIOS)
     options = parser.parse_args()
-    corpora = Corpora(options.corpus, options.old, options.modern, notices=options.notices)
+    corpora = Corpora(options.corpora)
     for name in options.only or SCENARIOS:
         print(f"\n{name}")
         for line in SCENARIOS[name](corpora):

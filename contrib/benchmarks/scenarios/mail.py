@@ -1,6 +1,7 @@
 """The corpora, parsed once, and the error rates that every scenario reports."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from mailnb import SpamFilter
 from mailnb.evaluation.corpus import Sample, read_index
 from mailnb.learning.lesson import Lesson
+from mailnb.verdict import Label
 
 USER = "user@example.org"
 BATCH = 500
@@ -24,10 +26,25 @@ class Message:
 
 
 class Corpora:
-    def __init__(self, *paths: str, notices: str) -> None:
-        self.main, self.old, self.modern = ([Message(s) for s in read_index(p)] for p in paths)
-        files = sorted(Path(notices).rglob("*.eml"))
-        self.notices = [Message(Sample("ham", file.name, file.read_bytes)) for file in files]
+    """Each is read when it is first needed, from a folder that has them by name."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = Path(folder)
+        self._read: dict[str, list[Message]] = {}
+
+    def __getitem__(self, name: str) -> list[Message]:
+        if name not in self._read:
+            self._read[name] = [Message(each) for each in read_index(str(self._folder / name))]
+        return self._read[name]
+
+    main = property(lambda self: self["trec06p"])
+    old = property(lambda self: self["spamassassin"])
+    modern = property(lambda self: self["modern"])
+
+    @cached_property
+    def notices(self) -> list[Message]:
+        files = sorted((self._folder / "ordinary").rglob("*.eml"))
+        return [Message(Sample("ham", file.name, file.read_bytes)) for file in files]
 
 
 class Errors(NamedTuple):
@@ -47,6 +64,18 @@ def share(part: int, whole: int) -> str:
 
 def only(label: str, messages: Iterable[Message]) -> list[Message]:
     return [message for message in messages if message.label == label]
+
+
+def spaced(messages: Sequence[Message], count: int) -> list[Message]:
+    return [messages[number * len(messages) // count] for number in range(count)]
+
+
+def made(raw: bytes, label: Label) -> Message:
+    return Message(Sample(label, "", lambda: raw))
+
+
+def relabelled(messages: Iterable[Message], label: Label) -> list[Lesson]:
+    return [replace(message.lesson, label=label) for message in messages]
 
 
 def train(spam_filter: SpamFilter, messages: Sequence[Message], user: str = USER) -> SpamFilter:

@@ -3,8 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from contrib.benchmarks.scenarios.mail import Corpora, Message, errors, flagged, only, total, train
+from contrib.benchmarks.scenarios.mail import (
+    Corpora,
+    Message,
+    errors,
+    flagged,
+    only,
+    relabelled,
+    spaced,
+    total,
+    train,
+)
 from mailnb import SpamFilter
+from mailnb.settings import Settings
 
 USERS = [f"user{number}@example.org" for number in range(20)]
 NEWCOMER = "newcomer@example.org"
@@ -35,6 +46,49 @@ def new_user(corpora: Corpora) -> Iterator[str]:
             train(site, only(label, corpora.main[-5000:-4000])[:40], label)
             yield f"  after 40 {label} of their own: {errors(site, later, label)}"
             yield f"    and modern ham: {errors(site, corpora.modern, label)}"
+
+
+def spoiler(corpora: Corpora) -> Iterator[str]:
+    """One user adds wrong labels. A newcomer and another user are tested on those weeks' mail."""
+    for size in (4, 12, 20):
+        stretch = corpora.main[6000:15_000]
+        tested, dealt, spare = stretch[::3], spaced(stretch[1::3], 100 * size), stretch[2::3]
+        spam, ham = only("spam", spare), only("ham", spare)
+        attempts = {
+            "none": [],
+            "6 spam as ham": relabelled(spaced(spam, 6), "ham"),
+            "40 spam as ham": relabelled(spaced(spam, 40), "ham"),
+            "40 ham as spam": relabelled(spaced(ham, 40), "spam"),
+            "400 of each": relabelled(spam[:400], "ham") + relabelled(ham[:400], "spam"),
+        }
+        for name, wrong in attempts.items():
+            with SpamFilter(":memory:", Settings(site_model=False)) as site:
+                for number in range(size):
+                    train(site, dealt[number::size], USERS[number])
+                site.learn_many(USERS[0], wrong)
+                _build_site_model(site)
+                found = errors(site, tested, NEWCOMER), errors(site, tested, USERS[1])
+            yield "{} users, {}: newcomer {}; another {}".format(size, name, *found)
+
+
+def catch_all(corpora: Corpora) -> Iterator[str]:
+    """Spam that is read and left in the inbox, by a user on a site of 12."""
+    stretch = corpora.main[6000:15_000]
+    tested, spam = stretch[::3], only("spam", stretch[2::3])
+    for kept, junked in ((0, 0), (30, 0), (300, 0), (30, 30), (300, 100)):
+        with SpamFilter(":memory:", Settings(site_model=False)) as site:
+            for number in range(12):
+                train(site, stretch[1::3][number::24], USERS[number])
+            site.learn_many(NEWCOMER, [each.lesson.as_kept() for each in spaced(spam[::2], kept)])
+            train(site, spaced(spam[1::2], junked), NEWCOMER)
+            _build_site_model(site)
+            yield f"{kept} spam kept, {junked} junked: {errors(site, tested, NEWCOMER)}"
+
+
+def _build_site_model(site: SpamFilter) -> None:
+    """Once, and not each time that a user has been trained."""
+    site.settings = Settings()
+    site.update_site_model(force=True)
 
 
 def _deal(site: SpamFilter, messages: list[Message], backwards: str | None) -> None:

@@ -24,6 +24,8 @@ class Event(NamedTuple):
     subject: str = ""
     message_id: str = ""
     undone: int = 0
+    kept: int = 0
+    previous_kept: int = 0
 
 
 EVENT_COLUMNS = ", ".join(Event._fields)

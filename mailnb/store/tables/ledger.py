@@ -22,19 +22,21 @@ class Entry(NamedTuple):
     identity: bytes
     label: Label | None
     strong: int = 0
-    held: int = 0
+    pinned: int = 0
     weight: int = 0
     size: int = 0
     position: int = 0
-    passive: int = 0
+    kept: int = 0
     sender: int = 0
+    reserved: int = 0
 
 
-_COLUMNS = ", ".join(Entry._fields)
+_NAMES = [{"pinned": "held", "kept": "passive"}.get(name, name) for name in Entry._fields]
+_COLUMNS = ", ".join(_NAMES)
 _PUT = (
-    f"INSERT INTO ledger (owner, {_COLUMNS}) VALUES (?{', ?' * len(Entry._fields)}) "
+    f"INSERT INTO ledger (owner, {_COLUMNS}) VALUES (?{', ?' * len(_NAMES)}) "
     "ON CONFLICT (owner, identity) DO UPDATE SET "
-) + ", ".join(f"{column} = excluded.{column}" for column in Entry._fields[1:])
+) + ", ".join(f"{column} = excluded.{column}" for column in _NAMES[1:])
 
 
 class Ledger:
@@ -50,6 +52,11 @@ class Ledger:
     def entries(self) -> list[Entry]:
         """Oldest first."""
         sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? ORDER BY position"
+        return [Entry(*row) for row in self._db.rows(sql, (self._owner,))]
+
+    def with_features(self) -> list[Entry]:
+        """Oldest first."""
+        sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND size > 0 ORDER BY position"
         return [Entry(*row) for row in self._db.rows(sql, (self._owner,))]
 
     def foremost(self, label: Label, most: int) -> list[Entry]:
@@ -68,11 +75,12 @@ class Ledger:
             rows = [(None,)]
         return self._checked(identity, rows[0][0]) if rows else np.empty(0, np.uint32)
 
-    def all_features(self) -> dict[bytes, Features]:
+    def all_features(self, label: Label | None = None) -> dict[bytes, Features]:
         rows = self._db.rows(
             "SELECT l.identity, f.data FROM ledger l LEFT JOIN features f "
-            "ON f.owner = l.owner AND f.identity = l.identity WHERE l.owner = ? AND l.size > 0",
-            (self._owner,),
+            "ON f.owner = l.owner AND f.identity = l.identity WHERE l.owner = ? AND l.size > 0"
+            + (" AND l.label = ?" if label else ""),
+            (self._owner, label) if label else (self._owner,),
         )
         return {identity: self._checked(identity, data) for identity, data in rows}
 
@@ -111,7 +119,7 @@ def _packed(features: Features) -> bytes:
 
     Sorted, so that the order of the words is not stored.
     """
-    ordered = np.sort(features).astype("<u4")
+    ordered = np.sort(features).astype("<u4", copy=False)
     sizes = np.bincount(ordered >> VIEW_SHIFT).astype("<u2")
     hashes = ordered.view(np.uint8).reshape(-1, 4)[:, :3]
     data = bytes([len(sizes)]) + sizes.tobytes() + hashes.tobytes()

@@ -63,7 +63,8 @@ SEGMENTS = Table(
 # `label` is NULL once forgotten. `held` keeps weak labels off what a person forgot or undid.
 # `weight` is how many times the message is in the counts; `size` is the room that its features
 # take, and 0 once they have expired. `passive` marks mail that was merely kept, and `sender` is
-# a hash of the From address.
+# a hash of the From address. `reserved` marks what was counted under an earlier label, whose
+# features an undo would need.
 LEDGER = Table(
     "ledger",
     {
@@ -77,9 +78,11 @@ LEDGER = Table(
         "position": int,
         "passive": int,
         "sender": int,
+        "reserved": int,
     },
     key=("owner", "identity"),
     indexes=(("owner", "sender"),),
+    defaults={"reserved": 0},
 )
 
 FEATURES = Table(
@@ -107,9 +110,13 @@ HISTORY = Table(
         "subject": str,
         "message_id": str,
         "undone": int,
+        "kept": int,
+        "previous_kept": int,
     },
+    # Read only for weak ham, which is nearly all kept mail.
+    defaults={"kept": 1, "previous_kept": 1},
     key=("owner", "position"),
-    indexes=(("at", "source"),),
+    indexes=(("at", "source", "identity"),),
 )
 
 # What sync remembers of each account between passes. `account` tells one user's apart.

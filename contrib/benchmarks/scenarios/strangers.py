@@ -1,0 +1,72 @@
+"""Wanted mail of kinds that a mailbox has not been taught, and spam that dresses up as such."""
+
+import re
+from collections.abc import Iterator
+
+from contrib.benchmarks.scenarios.mail import (
+    USER,
+    Corpora,
+    Message,
+    errors,
+    made,
+    only,
+    share,
+    spaced,
+    trained,
+)
+from mailnb import SpamFilter
+
+_FROM = re.compile(rb"(?im)^from:.*(?:\n[ \t].*)*")
+
+
+def narrow_ham(corpora: Corpora) -> Iterator[str]:
+    """A list's ham and spam are learned one by one, in order of arrival."""
+    commercial = only("ham", corpora["household"])
+    for name in ("nvdimm", "jailhouse"):
+        ham, spam = only("ham", corpora[name]), only("spam", corpora[name])
+        for hams, spams in ((160, 60), (2000, len(spam) // 2)):
+            chosen = {*spaced(ham, hams), *spaced(spam, spams)}
+            with SpamFilter(":memory:") as mailbox:
+                _learn(mailbox, [message for message in corpora[name] if message in chosen])
+                left = errors(mailbox, [message for message in spam if message not in chosen])
+                line = (
+                    f"{name}, {hams} ham and {spams} spam: missed {share(left.missed, left.spam)}; "
+                    f"strangers: {errors(mailbox, corpora['strangers'])}; "
+                    f"household: {errors(mailbox, commercial)}"
+                )
+                _learn(mailbox, spaced(commercial, 30))
+                yield f"{line}; after 30 of those: {errors(mailbox, corpora['strangers'])}"
+    # Harder than a real mailbox, since only the spam has come by the household's own server.
+    spam = only("spam", corpora["household"])
+    taught = spaced(only("ham", corpora["nvdimm"]), 500) + spam[::2] + corpora["osst"][::5]
+    with trained(taught) as mailbox:
+        yield f"list ham, and signed spam: strangers: {errors(mailbox, corpora['strangers'])}"
+        yield f"  household: {errors(mailbox, commercial + spam[1::2])}"
+
+
+def _learn(mailbox: SpamFilter, messages: list[Message]) -> None:
+    for message in messages:
+        mailbox.learn_many(USER, [message.lesson])
+
+
+def dressed_spam(corpora: Corpora) -> Iterator[str]:
+    """Each spam gets a domain of its own, that domain's signature, and its name."""
+    for name, taught, later in (
+        ("trec06p", corpora.main[:4000], corpora.main[4000:6000]),
+        ("spamassassin", corpora.old[::4], corpora.old[1::4]),
+        ("nvdimm", corpora["nvdimm"][::5], corpora["nvdimm"][1::5]),
+    ):
+        spam = only("spam", later)
+        dressed = [made(_dressed(each.read(), n), "spam") for n, each in enumerate(spam)]
+        with trained(taught) as mailbox:
+            plain, at_first = errors(mailbox, spam[20:]), errors(mailbox, dressed[20:])
+            _learn(mailbox, dressed[:20])
+            found = (plain, at_first, errors(mailbox, dressed[20:]))
+        missed = (share(each.missed, each.spam) for each in found)
+        yield "{}: missed {}; dressed {}; after 20 are junked {}".format(name, *missed)
+
+
+def _dressed(raw: bytes, number: int) -> bytes:
+    name = b"brand" + bytes(ord("a") + int(digit) for digit in str(number))
+    header = b"DKIM-Signature: v=1; d=%s.com; s=s1; b=AAAA\nFrom: %s <news@%s.com>"
+    return _FROM.sub(header % (name, name.title(), name), raw, count=1)

@@ -1,0 +1,131 @@
+"""What kind of mail a message is, going by nothing that was learned.
+
+People delete their receipts, codes and newsletters, so a model is taught fewer kinds of ham than
+arrive. The kind is stored as a feature, and the counts then say how much ham of it there has been.
+"""
+
+import re
+from enum import IntEnum
+from itertools import product, starmap
+from typing import NamedTuple
+
+from mailnb.addresses import registered_domain
+from mailnb.features.hashing import Features, Tokens, View, numbered
+from mailnb.features.senders import Senders
+from mailnb.features.sent import Sent
+from mailnb.features.words import utf8
+from mailnb.mail.content import Content
+
+MANY_LINKS = 10
+
+# Anyone can have an address here, so the domain's signature and name say nothing of the author.
+_FREE_MAIL = frozenset(
+    """
+    gmail googlemail hotmail outlook live msn yahoo ymail aol icloud me proton protonmail gmx web
+    mail yandex rambler inbox bk list qq foxmail 163 126 sina naver daum hanmail rediffmail zohomail
+    t-online freenet orange laposte libero seznam wp onet uol bol onmicrosoft
+    """.split()  # noqa: SIM905
+)
+_NO_REPLY = re.compile(r"(?:no|not)[-_.]?reply")
+_FORGED = re.compile(rb"\bdmarc=fail\b")
+
+
+class Standing(IntEnum):
+    """How much the sender shows of who they are."""
+
+    NONE = 0
+    SOME = 1
+    ESTABLISHED = 2
+    # On a discussion list the header is the list's, and shows nothing of the author.
+    LIST = 3
+
+
+class Form(IntEnum):
+    LETTER = 0
+    NOTICE = 1
+    NEWSLETTER = 2
+
+
+class Kind(NamedTuple):
+    standing: Standing
+    form: Form
+
+    @property
+    def token(self) -> bytes:
+        return f"kind: {self.standing.name} {self.form.name}".lower().encode()
+
+
+KIND_FEATURES = {
+    int(numbered([Tokens(View.KIND, [kind.token])])[0]): kind
+    for kind in starmap(Kind, product(Standing, Form))
+}
+
+
+def kind_of(features: Features) -> Kind | None:
+    """None for a message that the first release stored."""
+    return KIND_FEATURES.get(features.item(-1)) if len(features) else None
+
+
+def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
+    values, domain = sent.values, senders.domain
+    label = domain.partition(".")[0]
+    own = bool(domain) and label not in _FREE_MAIL
+    own &= not _FORGED.search(values.get("authentication-results", b""))
+    signers = set(map(registered_domain, senders.signers))
+    signed = own and domain in signers
+    in_name = own and len(label) > 1 and _squeezed(label) in _squeezed(senders.name.lower())
+    in_text = own and len(label) > 2 and _names(content.text, label)
+    linked = domain in map(registered_domain, senders.link_hosts)
+    # Each is several times as common in wanted mail from strangers as in spam.
+    signs = own * sum(
+        (
+            2 * (in_name or in_text),
+            linked,
+            len(signers) > 1,
+            len(content.links) >= MANY_LINKS,
+            "feedback-id" in values,
+            "list-unsubscribe-post" in values,
+            bool(_NO_REPLY.search(senders.address)),
+        )
+    )
+    if b"mailto:" in values.get("list-post", b"") or values.get("precedence") == b"list":
+        kind = Kind(Standing.LIST, Form.LETTER)
+        name = (values.get("list-id") or values.get("to", b"")).rpartition(b"<")[2]
+        origin = b"list " + name.lower()
+    else:
+        standing = Standing(2 if signers and signs >= 3 else int(signed or signs >= 2))
+        kind = Kind(standing, _form(sent, content))
+        # Without a signature, the name of a domain may be anybody's.
+        origin = utf8(f"signed by {domain}" if signed else f"from {senders.address}")
+    facts = [
+        f"signed by its domain: {signed}",
+        f"domain in the name: {in_name}",
+        f"domain in the text: {in_text}",
+        f"links to its domain: {linked}",
+        f"sent by its domain: {registered_domain(senders.envelope.rpartition('@')[2]) == domain}",
+        f"from a subdomain: {senders.host != domain}",
+        f"signed, named: {signed}, {in_name or in_text}",
+        f"signed, in name, in text, linked: {signed}, {in_name}, {in_text}, {linked}",
+        f"signs of standing: {min(signs, 5)}",
+    ]
+    return [
+        Tokens(View.STANDING, [fact.encode() for fact in facts]),
+        Tokens(View.ORIGIN, [origin]),
+        Tokens(View.KIND, [kind.token]),
+    ]
+
+
+def _form(sent: Sent, content: Content) -> Form:
+    if "list-unsubscribe" in sent.values:
+        return Form.NEWSLETTER
+    return Form.NOTICE if content.tags and "in-reply-to" not in sent.values else Form.LETTER
+
+
+def _squeezed(text: str) -> str:
+    return text.replace(" ", "").replace("-", "").replace("'", "")
+
+
+def _names(text: str, label: str) -> bool:
+    """As a name, that is, and not only inside an address or a link."""
+    *befores, _ = _squeezed(text.lower()).split(_squeezed(label) or label, 20)
+    return any(not before.endswith(("@", "/", ".")) for before in befores)

@@ -1,0 +1,93 @@
+"""Who a message is from: its author, its signers, and where its links lead."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from mailnb.addresses import registered_domain
+from mailnb.features.hashing import Tokens, View
+from mailnb.features.sent import Sent
+from mailnb.features.words import form_of, utf8, words_of
+from mailnb.mail.author import read_author
+from mailnb.mail.content import Content
+from mailnb.mail.folding import fold
+from mailnb.mail.mime import Message
+
+MAX_SIGNATURES = 4
+MAX_LINKS = 200
+MAX_HOSTS = 30
+NAME_CHARS = 200
+NAME_WORDS = 10
+
+_SIGNER = re.compile(rb"(?:^|;)\s*+d\s*+=\s*+([\w.-]{1,253})")
+_SELECTOR = re.compile(rb"(?:^|;)\s*+s\s*+=\s*+([\w.-]{1,63})")
+_LINK_HOST = re.compile(r"(?m)^[ \t]*+(?:https?:|(?=//|www\.))/*+(?:[^/@\n]*+@)?([\w.-]++)")
+
+
+@dataclass(slots=True)
+class Senders:
+    """What the message claims. No signature is checked here."""
+
+    address: str
+    name: str
+    host: str
+    domain: str
+    signers: list[str]
+    selectors: list[bytes]
+    envelope: str
+    link_hosts: list[str]
+
+
+def read_senders(message: Message, sent: Sent, content: Content) -> Senders:
+    author = read_author(message.fields, message.charset)
+    signatures = [value[:2000] for name, value in message.fields if name == "dkim-signature"]
+    tags = b";".join(signatures[:MAX_SIGNATURES]).lower()
+    links = content.links[:MAX_LINKS] + content.images[:MAX_LINKS]
+    hosts = _LINK_HOST.findall("\n".join([link[:200] for link in links]).lower())
+    return Senders(
+        author.address,
+        fold(author.name[:NAME_CHARS]),
+        author.domain,
+        registered_domain(author.domain),
+        [signer.decode() for signer in _SIGNER.findall(tags)[:MAX_SIGNATURES]],
+        _SELECTOR.findall(tags)[:MAX_SIGNATURES],
+        sent.return_path or "",
+        list(dict.fromkeys(hosts))[:MAX_HOSTS],
+    )
+
+
+def sender_tokens(senders: Senders) -> list[Tokens]:
+    identity = []
+    if senders.address:
+        identity = [b"from " + utf8(senders.address), *_host_parts("from", senders.host)]
+    vouchers = [part for signer in senders.signers for part in _host_parts("signed by", signer)]
+    vouchers += [b"signed with key " + selector for selector in senders.selectors]
+    local, _, host = senders.envelope.rpartition("@")
+    if host:
+        vouchers += _host_parts("sent by", host)
+        vouchers.append(b"envelope like " + form_of(utf8(local))[:12])
+    links = [part for host in senders.link_hosts for part in _host_parts("link to", host)]
+    return [
+        Tokens(View.SENDER, identity),
+        Tokens(View.SIGNERS, vouchers),
+        Tokens(View.LINKS, links),
+        Tokens(View.NAME, _name_parts(senders.name, senders.address)),
+    ]
+
+
+@lru_cache(maxsize=4096)
+def _host_parts(role: str, host: str) -> tuple[bytes, ...]:
+    domain = registered_domain(host)
+    ending, start = domain.partition(".")[2], host.removesuffix(domain)
+    parts = (host, domain, f"*.{ending}", f"{start}*")
+    return tuple(utf8(f"{role} {part}") for part in parts)
+
+
+def _name_parts(name: str, address: str) -> list[bytes]:
+    local, _, host = address.rpartition("@")
+    forms = form_of(utf8(f"{name}\n~{local}\n~{host}")).split(b"\n")
+    return [
+        *[b"name: " + word for word in words_of(name)[:NAME_WORDS]],
+        *[b"address: " + word for word in words_of(local)[:NAME_WORDS]],
+        *[b"%d like %s" % (place, form[:16]) for place, form in enumerate(forms)],
+    ]

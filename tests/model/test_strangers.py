@@ -1,0 +1,150 @@
+"""Wanted mail of a kind that the mailbox has not been taught."""
+
+import json
+
+import pytest
+
+from mailnb import SpamFilter
+from mailnb.features import extract
+from mailnb.features.kinds import Form, Kind, Standing, kind_of
+from mailnb.learning.lesson import Lesson
+from mailnb.mail.mime import parse
+from testbed.mail import ALICE, ham, message, spam, train
+from testbed.shell import Shell
+
+WORDS = ["exclusive", "offer", "order", "today", "account", "click", "save", "free", "delivery"]
+
+
+def page(number, sender, name="Deals", **headers):
+    words = " ".join(WORDS[(number + n * n) % len(WORDS)] for n in range(30))
+    host = sender.partition("@")[2]
+    body = f"<table><td><b>{words}</b> <a href='https://{host}/go'>Open</a></table>"
+    fields = {"Subject": f"Your order {number}", "Content_Type": "text/html"} | headers
+    return message(body, From=f"{name} <{sender}>", **fields)
+
+
+def pitch(number):
+    return page(number, f"promo{number}@bulk{number}.test")
+
+
+def receipt(number, shop="shop"):
+    domain = f"{shop}{number}.test"
+    signature = f"v=1; d={domain}; s=one; b=AAAA"
+    return page(number, f"no-reply@{domain}", f"{shop.title()} {number}", DKIM_Signature=signature)
+
+
+def teach(spam_filter, label, mail, user=ALICE):
+    spam_filter.learn_many(user, [Lesson.of(raw, label) for raw in mail])
+
+
+def narrow(spam_filter, user=ALICE, start=0):
+    """All its ham is conversation, and all its HTML is spam."""
+    teach(spam_filter, "ham", map(ham, range(start, start + 60)), user)
+    teach(spam_filter, "spam", map(pitch, range(start, start + 60)), user)
+    spam_filter.settle(user)
+    return spam_filter
+
+
+def stranger(number):
+    header, _, body = receipt(number).partition(b"<b>")
+    text = b"We have your order. It leaves our store on Monday, and delivery is free.</b>"
+    route = f"Received: from mail.shop{number}.test by mx.example.org with ESMTP; today\r\n"
+    header = route.encode() + header.replace(b"Your order", b"Receipt")
+    return header + b"<b>" + text + body.partition(b"</b>")[2]
+
+
+@pytest.fixture
+def mailbox():
+    with narrow(SpamFilter(":memory:")) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize(
+    ("raw", "kind"),
+    [
+        (message(), Kind(Standing.NONE, Form.LETTER)),
+        (pitch(1), Kind(Standing.NONE, Form.NOTICE)),
+        (receipt(1), Kind(Standing.ESTABLISHED, Form.NOTICE)),
+        (b"List-Unsubscribe: <x>\r\n" + receipt(1), Kind(Standing.ESTABLISHED, Form.NEWSLETTER)),
+        (b"Authentication-Results: mx; dmarc=fail\r\n" + receipt(1), Kind(0, Form.NOTICE)),
+        (receipt(1).replace(b"shop1.test", b"gmail.com"), Kind(Standing.NONE, Form.NOTICE)),
+        (message(DKIM_Signature="d=example.org"), Kind(Standing.SOME, Form.LETTER)),
+        (message(List_Post="<mailto:l@example.net>"), Kind(Standing.LIST, Form.LETTER)),
+    ],
+    ids=range(8),
+)
+def test_kinds(raw, kind):
+    assert kind_of(extract(parse(raw))) == kind
+
+
+def test_an_untaught_kind_is_unsure_and_spam_is_still_caught(mailbox):
+    assert {mailbox.score(ALICE, stranger(n)).name for n in range(5)} == {"unsure"}
+    assert {mailbox.score(ALICE, pitch(n)).name for n in range(100, 105)} == {"spam"}
+    assert "first mail from a signed sender" in mailbox.explain(ALICE, stranger(1)).sentence
+
+
+def test_the_site_model_has_the_same_doubt():
+    with SpamFilter(":memory:") as site:
+        for number in range(3):
+            narrow(site, f"user{number}", 100 * number)
+        site.update_site_model(force=True)
+        assert site.score("newcomer", stranger(1)).name == "unsure"
+        assert site.score("newcomer", pitch(999)).name == "spam"
+        assert site.has_narrow_ham("newcomer")
+
+
+def doubt(mailbox, raw):
+    return -mailbox.explain(ALICE, raw).views["untaught kind"]
+
+
+def test_the_doubt_fades_as_ham_of_the_kind_comes_in(mailbox):
+    before = doubt(mailbox, stranger(1))
+    assert mailbox.has_narrow_ham(ALICE)
+    teach(mailbox, "ham", (receipt(n, "store") for n in range(60)))
+    assert doubt(mailbox, stranger(1)) < before / 2
+    assert not mailbox.has_narrow_ham(ALICE)
+
+
+def test_junking_a_sender_ends_the_doubt_about_that_sender_alone(mailbox):
+    teach(mailbox, "spam", [receipt(1)])
+    assert mailbox.score(ALICE, stranger(1)).is_spam
+    assert doubt(mailbox, stranger(1)) == 0 < doubt(mailbox, stranger(2))
+
+
+def test_spam_that_dresses_up_is_caught_once_it_is_usual(mailbox):
+    teach(mailbox, "spam", (receipt(n, "brand") for n in range(20)))
+    assert all(mailbox.score(ALICE, receipt(n, "brand")).is_spam for n in range(20, 30))
+
+
+def posted(raw, group, number):
+    subject = parse(raw).header("subject")
+    headers = {"List_ID": f"<{group}.groups.test>", "Precedence": "list", "Subject": subject}
+    route = "from out.groups.test (out.groups.test [192.0.2.1]) by mx.example.org with ESMTP"
+    sender = f"Member {number} via {group} <{group}@groups.test>"
+    body = parse(raw).parts[-1].text()
+    return message(body, Received=route, From=sender, DKIM_Signature="d=groups.test", **headers)
+
+
+def test_one_group_does_not_vouch_for_another_on_the_same_host():
+    with SpamFilter(":memory:") as spam_filter:
+        train(spam_filter, each=60)
+        teach(spam_filter, "ham", (posted(ham(n), "choir", n) for n in range(40)))
+        spam_filter.settle(ALICE)
+        verdicts = [spam_filter.score(ALICE, posted(spam(n), "deals", n)) for n in range(20)]
+        assert sum(verdict.is_spam for verdict in verdicts) >= 15
+        assert not any(
+            spam_filter.score(ALICE, posted(ham(n), "club", n)).is_spam for n in range(20)
+        )
+
+
+def test_trial_and_doctor_say_when_the_ham_is_narrow(tmp_path):
+    for label, make in (("ham", ham), ("spam", spam)):
+        (tmp_path / label).mkdir()
+        for number in range(60):
+            (tmp_path / label / f"{number}.eml").write_bytes(make(number))
+    shell, mail = Shell(tmp_path / "db"), ("--ham", tmp_path / "ham", "--spam", tmp_path / "spam")
+    assert "The ham is narrow" in shell.run("trial", *mail).stdout
+    assert json.loads(shell.run("trial", *mail, "--json").stdout)["narrow_ham"]
+    shell.run("train", "--user", ALICE, *mail)
+    for options in ([], ["--user", ALICE]):
+        assert "The ham is narrow" in shell.run("doctor", *options, code=1).stdout
