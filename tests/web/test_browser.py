@@ -46,9 +46,11 @@ def test_find_a_junked_message_read_why_and_rescue_it(browser):
         """
         hop = f"lmtp://{HOST}:{dovecot.lmtp_port}"
         server = Mailnb("smtp", next_hop=hop, settings=settings, ports={"web": port})
-        trained_filter(server.db).close()
+        offer, next_offer = (sample("wanted_offer", number, ALICE) for number in (0, 1))
+        with trained_filter(server.db) as spam_filter:
+            spam_filter.learn(ALICE, offer, "spam", strong=False)  # another filter's mistake
+            assert spam_filter.score(ALICE, next_offer).is_spam
         with server:
-            offer, next_offer = (sample("wanted_offer", number, ALICE) for number in (0, 1))
             scripted = message(Subject="<script>document.title = 'ran'</script>")
             for raw in (ham(), scripted, offer):
                 send_mail(server.ports["smtp"], raw, [ALICE])
@@ -68,6 +70,7 @@ def test_find_a_junked_message_read_why_and_rescue_it(browser):
             found.click()
 
             assert "night ferry" in shows(browser, "The text that was read").lower()
+            assert browser.find_element(By.CLASS_NAME, "sentence").text
             assert browser.find_elements(By.CSS_SELECTOR, ".text mark.spam")
             press_by_keyboard(browser, "Not spam")
             assert "Rescued" in shows(browser, "Moved to your inbox")

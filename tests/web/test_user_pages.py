@@ -50,7 +50,7 @@ def test_search_by_sender_subject_and_verdict(page):
 def test_why_gives_the_sentence_and_marks_telling_words(page):
     stored = page.delivers(spam())
     answer, explanation = page.signed_in().get(address_of(stored)), page.spam.explain(ALICE, stored)
-    assert explanation.sentence in text_of(answer)
+    assert explanation.sentence and explanation.sentence in text_of(answer)
     [text] = lxml.html.fromstring(answer.text).find_class("text")
     assert text.text_content().split() == explanation.text.split()
     assert text.xpath("mark[@class='spam']")

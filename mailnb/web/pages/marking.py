@@ -13,6 +13,8 @@ LEAST_SHARE = 0.15
 
 # The views whose features are words or hosts, as the text has them.
 _IN_TEXT = re.compile(r"word|link")
+# They count, but "the" tells a person nothing.
+_LITTLE_WORD = re.compile(r"\s*[a-z]{0,3}")
 # Chinese, Japanese and Korean have no spaces, so their characters are no part of a longer word.
 _LETTER = r"[^\W\u2e80-\ud7ff]"
 
@@ -22,7 +24,7 @@ def marked(explanation: Explanation) -> list[tuple[str, Label | None]]:
     text = explanation.text
     points: dict[str, float] = defaultdict(float)
     for reason in explanation.reasons:
-        if _IN_TEXT.search(reason.view) and reason.text.strip():
+        if _IN_TEXT.search(reason.view) and not _LITTLE_WORD.fullmatch(reason.text):
             points[reason.text.lower()] += reason.points
     ranked = sorted(points, key=lambda phrase: -abs(points[phrase]))[:MAX_TRIED]
     telling = list(islice((each for each in ranked if _pattern(each).search(text)), MAX_MARKED))
