@@ -77,7 +77,8 @@ def drain(postfix: Postfix) -> None:
     """Postfix sets a message aside for a minute if a retry overlaps its last attempt."""
 
     def empty() -> bool:
-        postfix.flush()
+        with contextlib.suppress(subprocess.CalledProcessError):  # a busy Postfix may refuse
+            postfix.flush()
         time.sleep(0.2)
         return not postfix.queued()
 
