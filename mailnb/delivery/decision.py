@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mailnb.delivery.stamp import Recipient
 from mailnb.mail.headers import as_stored, first, header_text, split_header
 from mailnb.mail.identity import Identity
+from mailnb.mail.mime import Message
 from mailnb.settings import Settings
 from mailnb.store.database import Database
 from mailnb.store.tables import record
@@ -28,12 +29,16 @@ class Heading(NamedTuple):
     message_id: str
 
     @classmethod
-    def of(cls, raw: bytes, *, recorded: bool = True) -> "Heading":
-        """Unless it is `recorded`, only what the log line needs is read."""
-        fields, body = split_header(as_stored(raw if recorded else raw[:MAX_HEADER_BYTES]))
+    def of(cls, raw: bytes, parsed: Message | None = None, *, recorded: bool = True) -> "Heading":
+        """Give the `parsed` message if there is one. Only the log needs one not `recorded`."""
+        if parsed and parsed.body is not None:
+            fields, body = parsed.fields, parsed.body
+        else:
+            fields, body = split_header(as_stored(raw if recorded else raw[:MAX_HEADER_BYTES]))
         if not recorded:
             return cls(b"", "", "", _short(header_text(first(fields, "message-id"))))
-        texts = [_short(header_text(first(fields, name))) for name in _SHOWN]
+        charset = parsed.charset if parsed else ""
+        texts = [_short(header_text(first(fields, name), charset)) for name in _SHOWN]
         return cls(Identity(fields, body).digest(), *texts)
 
 

@@ -12,7 +12,7 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import Any, BinaryIO, NoReturn
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 from mailnb.delivery.spamc import ask_server
 from mailnb.delivery.stamp import Recipient, Stamper, acts, sealed
@@ -21,6 +21,9 @@ from mailnb.mail.splice import add_headers
 from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.verdict import Verdict
+
+if TYPE_CHECKING:
+    from mailnb.mail.mime import Message
 
 # How long the child may outlive the command, to wait for a locked database.
 RECORD_SECONDS = 10
@@ -87,6 +90,7 @@ class _Child:
     ) -> None:
         self._recipient, self._raw, self._sender = recipient, raw, sender
         self._db, self._settings = db, settings
+        self._parsed: Message | None = None
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._pid = os.fork()
@@ -133,11 +137,13 @@ class _Child:
 
     def _score(self) -> Verdict | str:
         try:
+            from mailnb.mail.mime import parse
             from mailnb.spamfilter import SpamFilter
 
+            parsed = self._parsed = parse(self._raw)
             with SpamFilter(self._db, self._settings, create=False) as spam_filter:
                 user = self._recipient.address
-                return spam_filter.score_each([user], self._raw, self._sender)[0]
+                return spam_filter.score_each([user], self._raw, self._sender, parsed=parsed)[0]
         except Exception as error:
             return str(error) if isinstance(error, MailnbError) else printable(repr(error))
 
@@ -147,7 +153,7 @@ class _Child:
 
         recipient = self._recipient
         flagged = acts(verdict, recipient.mode, shadow=self._settings.shadow)
-        heading = Heading.of(self._raw)
+        heading = Heading.of(self._raw, self._parsed)
         decision = decide(
             heading, recipient, verdict, flagged=flagged, via="pipe", sender=self._sender
         )

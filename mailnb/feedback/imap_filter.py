@@ -16,6 +16,7 @@ from mailnb.feedback.bodies import Bodies
 from mailnb.feedback.records import Borrow, Records
 from mailnb.feedback.report import Junked, Report
 from mailnb.feedback.rules import Called, Copy, Memory, Side
+from mailnb.mail.mime import parse
 from mailnb.mailboxes.imap.mailbox import BATCH, Imap
 from mailnb.mailboxes.mailbox import DELETED, JUNK_KEYWORD, Folder, MailboxError
 from mailnb.mailboxes.roles import Role, is_named
@@ -102,7 +103,11 @@ class ImapFilter:
                 flagged = flagged and spam.label(user, raw) != "ham"
             said = verdict if flagged or mode != "off" else None
             found[fingerprint] = decide(
-                Heading.of(raw), Recipient(user, user, mode), said, flagged=flagged, via="imap"
+                Heading.of(raw, parse(raw)),
+                Recipient(user, user, mode),
+                said,
+                flagged=flagged,
+                via="imap",
             )
         for fingerprint in fingerprints:
             self._records.remember(fingerprint, replace(messages[fingerprint], unjudged=False))

@@ -104,7 +104,7 @@ def test_a_bad_database_or_user_leaves_the_message_unscored(command, tmp_path):
 def test_a_fault_in_scoring_leaves_the_message_unscored(command, fault, seconds, cause):
     script = (
         "import os, time, mailnb, mailnb.cli\n"
-        f"mailnb.SpamFilter.score_each = lambda *_: {fault}\n"
+        f"mailnb.SpamFilter.score_each = lambda *_, **__: {fault}\n"
         "mailnb.cli.main()"
     )
     faulty = command(f"[serve]\nscore_timeout = {seconds}", program=(sys.executable, "-c", script))

@@ -146,3 +146,10 @@ def test_corrections_are_metrics_and_a_stop_writes_what_waits(server, send):
             return {b"mailnb_missed 2.0", b"mailnb_rescued 1.0"} <= set(page.read().splitlines())
 
     wait_for(counted)
+
+
+@pytest.mark.parametrize("via", ["lmtp", "pipe"])
+def test_a_subject_in_raw_8_bit_text_is_read_in_the_messages_charset(server, send, via):
+    head = f"Subject: Привет {via}\r\nContent-Type: text/plain; charset=koi8-r\r\n\r\n"
+    send(via, raw := head.encode("koi8-r") + b"Hello.\r\n")
+    assert logged(server, raw)["subject"] == f"Привет {via}"

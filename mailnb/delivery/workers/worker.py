@@ -6,6 +6,7 @@ from typing import Any
 from mailnb.delivery.decision import Heading
 from mailnb.delivery.workers.jobs import Worker
 from mailnb.learning.lesson import Lesson, Outcome
+from mailnb.mail.mime import parse
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import Verdict
 
@@ -20,8 +21,9 @@ class Scorer(Worker):
         self._filter = self._filter or SpamFilter(self.db, self.settings)
         if job == "score":
             users, sender = argument
-            heading = Heading.of(raw, recorded=bool(self.settings.record_days))
-            verdicts = self._filter.score_each(users, raw, sender)
+            parsed = parse(raw)
+            heading = Heading.of(raw, parsed, recorded=bool(self.settings.record_days))
+            verdicts = self._filter.score_each(users, raw, sender, parsed=parsed)
             return list(map(_as_tuple, verdicts)), tuple(heading)
         if job == "teach":
             user, label = argument
