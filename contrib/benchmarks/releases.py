@@ -20,6 +20,7 @@ def as_installed() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ):
         os.environ["PYTHONPYCACHEPREFIX"] = cache
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.pop("PYTHONPATH", None)  # or the other executable might run this source
         yield
 
 
