@@ -15,6 +15,7 @@ from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.verdicts import print_verdicts_as_json, verdict_as_json
 from mailnb.cli.common.whose_model import print_warnings, user_option
 from mailnb.mail.headers import first, header_text, read_fields
+from mailnb.mail.verdict_headers import believed, read_stamp
 from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
@@ -75,7 +76,9 @@ class _Explained:
         self.explanation = replace(explanation, reasons=explanation.reasons[:top])
         self.label = spam_filter.label(explanation.verdict.model or user, raw)
         # Only a mailbox's copy has the header, and it tells what the model said at that time.
-        self.on_arrival = header_text(first(read_fields(raw), "x-spam-status")) or None
+        fields = read_fields(raw)
+        self.on_arrival = header_text(first(fields, "x-spam-status")) or None
+        self.stamp_is_ours = bool(read_stamp(fields)) and believed(spam_filter.users, user)
 
     def as_json(self) -> dict[str, object]:
         parts = asdict(self.explanation)
@@ -89,7 +92,8 @@ class _Explained:
         for line in (explanation.sentence, *explanation.notes):
             click.echo(printable(line, 1000))
         if self.on_arrival:
-            click.echo(f"It carries X-Spam-Status: {printable(self.on_arrival)}")
+            whose = "" if self.stamp_is_ours else " (mailnb does not vouch for it)"
+            click.echo(f"It carries X-Spam-Status: {printable(self.on_arrival)}{whose}")
         if self.label:
             click.echo(f"It has been learned as {self.label}, and today's score reflects that.")
         if explanation.reasons:

@@ -75,7 +75,7 @@ def test_explain_finds_a_message_in_the_users_mailbox(shell, tmp_path):
     (direct,) = shell.json("score", "--user", ALICE, "-", stdin=raw)["messages"]
     assert (found["name"], found["score"]) == ("<7@x> in Junk", direct["score"])
     assert text.startswith("7@x in Junk: spam")
-    assert "X-Spam-Status: Yes, score=9.9" in text
+    assert "X-Spam-Status: Yes, score=9.9 (mailnb does not vouch for it)" in text
 
 
 def test_explain_wants_a_path_or_an_id(shell):
