@@ -33,6 +33,8 @@ from mailnb.users import Users
 
 LOOPBACK = "127.0.0.1"
 RELOAD_SECONDS = 30
+WORKER_SECONDS = 90
+_UNSCORED = b"X-Spam: Unsure"
 # Of the users, how many are looked at for one whose mail no alias takes elsewhere.
 CANDIDATES = 20
 
@@ -210,12 +212,14 @@ class MailServer:
         """Through Postfix goes a harmless message, since a filter ahead would refuse the spam."""
         settings = load_settings(self._settings_file)
         flags = not why_no_flags(Users(settings).policy(address).mode, shadow=settings.shadow)
-        try:
-            arrival = round_trip.deliver(settings, address, send, spam=not send)
-        except round_trip.NotArrived as error:
-            raise SetupError(f"{error} To test with another mailbox, give --user.") from error
-        where = ("mailbox", arrival.folder.name, "header", "Message-ID", arrival.message_id)
-        self._host.succeeds(*self._dovecot.doveadm("expunge", "-u", arrival.login, *where))
+        deadline = time.monotonic() + WORKER_SECONDS
+        arrival = self._round_trip(settings, address, send)
+        # On a slow machine, mail passes unscored until the first worker has started.
+        while (
+            _UNSCORED in arrival.header and not _is_scored(arrival) and time.monotonic() < deadline
+        ):
+            time.sleep(1)
+            arrival = self._round_trip(settings, address, send)
         if flags and not send:
             round_trip.require_junked(arrival)
         elif flags and not read_stamp(read_fields(arrival.header)):
@@ -223,6 +227,21 @@ class MailServer:
                 "It arrived without mailnb's verdict. Look for a transport_maps entry, or an "
                 f"option in master.cf, that delivers past mailnb. {BY_HAND}"
             )
+
+    def _round_trip(
+        self, settings: Settings, address: str, send: Callable[[bytes], None] | None
+    ) -> round_trip.Arrival:
+        try:
+            arrival = round_trip.deliver(settings, address, send, spam=not send)
+        except round_trip.NotArrived as error:
+            raise SetupError(f"{error} To test with another mailbox, give --user.") from error
+        where = ("mailbox", arrival.folder.name, "header", "Message-ID", arrival.message_id)
+        self._host.succeeds(*self._dovecot.doveadm("expunge", "-u", arrival.login, *where))
+        return arrival
+
+
+def _is_scored(arrival: round_trip.Arrival) -> bool:
+    return b"by=mailnb" in arrival.header
 
 
 def _require_public_program(host: Host) -> None:

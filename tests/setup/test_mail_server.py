@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from mailnb import SpamFilter
+from mailnb.doctor import round_trip
 from mailnb.lists import GTUBE
 from mailnb.settings import load_settings
 from mailnb.setup import edits
@@ -382,3 +383,16 @@ def test_dovecot_lda_gives_way_to_lmtp(site):
         shown = site.setup("--dry-run")
     assert "-virtual_transport = dovecot\n" in shown
     assert f"+virtual_transport = lmtp:inet:[127.0.0.1]:{site.host.lmtp_port}" in shown
+
+
+def test_setup_waits_for_a_worker_that_is_slow_to_start(site, monkeypatch):
+    real, sent = round_trip.deliver, itertools.count()
+
+    def unscored_at_first(*arguments, **options):
+        arrival = real(*arguments, **options)
+        return arrival if next(sent) else arrival._replace(header=b"X-Spam: Unsure\r\n")
+
+    monkeypatch.setattr(round_trip, "deliver", unscored_at_first)
+    site.setup("--yes")
+    site.setup("--undo", "--yes")
+    assert next(sent) == 3
