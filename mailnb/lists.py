@@ -47,7 +47,7 @@ def without_detail(address: str, delimiters: str) -> str:
 
 
 def matching(
-    keys: Sequence[str], stored: Sequence[Entry], levels: dict[Scope, Override]
+    keys: Sequence[str], stored: Iterable[Entry], levels: dict[Scope, Override]
 ) -> list[Entry]:
     """The weightiest first: by scope, then the most particular, stored, and allow before block."""
     found = list(stored)
@@ -73,7 +73,8 @@ def _holds_gtube(part: Part) -> bool:
     if not part.kind.startswith("text/"):
         return False
     # A soft line break cuts the string once at most, so only base64 can hide both halves.
-    if part.encoding != "base64" and not any(half in part.body for half in _GTUBE_HALVES):
+    start, end = _GTUBE_HALVES
+    if part.encoding != "base64" and start not in part.body and end not in part.body:
         return False
     return GTUBE in part.body or GTUBE in part.content()
 

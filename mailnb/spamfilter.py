@@ -25,15 +25,19 @@ from mailnb.model.summary import Summary
 from mailnb.rulings.case import Letter, Ruling
 from mailnb.rulings.order import Rulings
 from mailnb.settings import Settings
+from mailnb.store.database import Query, Row
 from mailnb.store.factory import connect
 from mailnb.store.tables.ledger import Ledger
 from mailnb.store.tables.models import Models
 from mailnb.store.tables.schema import SITE
-from mailnb.users import Users, bare_login
+from mailnb.users import Users, names_of
 from mailnb.verdict import Explanation, Label, Verdict
 
 SITE_CHECK_EVERY = 10
 SETTLE_SHARE = 0.03
+
+# Whose labels score a user's mail, their model, and the site's.
+_Chosen = tuple[str | None, Model, Model | None]
 
 
 class SpamFilter:
@@ -58,6 +62,7 @@ class SpamFilter:
         self.users = Users(self.settings)
         self.db = connect(db, create=create)
         self.models = Models(self.db)
+        self._site = (SITE,) if self.settings.site_model else ()
         self._mender = mending.Mender(partial(_mend, db, self.settings))
         self._stand_ins = mending.StandIns(self.db, self.models)
         self.rulings = Rulings(self.db, self.users, self.settings)
@@ -96,7 +101,8 @@ class SpamFilter:
 
     def score_features(self, user: str, features: Features) -> Verdict:
         """The model's verdict, whatever the lists say, on a `Lesson`'s features."""
-        return self._judge(user, features, self.users.policy(user).threshold).verdict
+        chosen = self._models_for(self.users.resolve(user))
+        return self._judge(chosen, features, self.users.policy(user).threshold).verdict
 
     def explain(self, user: str, raw: bytes) -> Explanation:
         from mailnb.reasons import explanation
@@ -113,7 +119,7 @@ class SpamFilter:
 
     def can_flag(self, user: str | None) -> bool:
         """Whether enough has been learned to call anything spam. None is a user without labels."""
-        owners = [SITE] * self.settings.site_model
+        owners = list(self._site)
         if user is not None and (owner := self.model_for(user)):
             owners.append(owner)
         return any(s and s.can_flag for s in map(self.models.summary, owners))
@@ -203,24 +209,27 @@ class SpamFilter:
     def _decide(self, user: str, letter: Letter) -> tuple[Ruling, Judgement | None]:
         """The one way to a verdict. There is no judgement where the model had no say."""
         judgement = None
+        chosen: _Chosen
+
+        def ask(names: Sequence[str], query: Query) -> list[Row]:
+            nonlocal chosen
+            models, rows = self.models.load_with((*names, *self._site), query)
+            chosen = self._choose(names, models)
+            return rows
 
         def by_model(threshold: float) -> Verdict:
             nonlocal judgement
-            judgement = self._judge(user, letter.features, threshold)
+            judgement = self._judge(chosen, letter.features, threshold)
             return judgement.verdict
 
-        return self.rulings.decide(user, letter, by_model), judgement
+        return self.rulings.decide(user, letter, by_model, ask), judgement
 
-    def _judge(self, user: str, features: Features, threshold: float) -> Judgement:
-        owner, own, site = self._current_models(user)
-        return judge(features, own, site, threshold, owner)
-
-    def _current_models(self, user: str) -> tuple[str | None, Model, Model | None]:
-        owner, own, site = self._models_for(self.users.resolve(user))
+    def _judge(self, chosen: _Chosen, features: Features, threshold: float) -> Judgement:
+        owner, own, site = chosen
         while self.models.damaged:
             self._mender.notice(self.models.damaged.pop())
         own = self._current(owner, own) if owner else own
-        return owner, own, site and self._current(SITE, site)
+        return judge(features, own, site and self._current(SITE, site), threshold, owner)
 
     def _current(self, owner: str, model: Model) -> Model:
         if not model.summary.outdated:
@@ -229,10 +238,12 @@ class SpamFilter:
         self._mender.notice(owner)
         return model
 
-    def _models_for(self, user: str) -> tuple[str | None, Model, Model | None]:
-        candidates = dict.fromkeys((user, bare_login(user)))
-        models = self.models.load(*candidates, *([SITE] if self.settings.site_model else []))
-        for owner in candidates:
+    def _models_for(self, user: str) -> _Chosen:
+        names = names_of(user)
+        return self._choose(names, self.models.load(*names, *self._site))
+
+    def _choose(self, names: Sequence[str], models: dict[str, Model]) -> _Chosen:
+        for owner in names:
             if owner in self.models.damaged:  # nobody else's labels may stand in for theirs
                 return None, Model(), None
             if owner in models and models[owner].summary.labels:

@@ -26,6 +26,12 @@ def bare_login(user: str) -> str:
     return user.rpartition("@")[0] or user
 
 
+def names_of(user: str) -> tuple[str, ...]:
+    """What is stored for a bare login serves its addresses too."""
+    login = bare_login(user)
+    return (user,) if login == user else (user, login)
+
+
 def domain_of(user: str) -> str:
     return user.rpartition("@")[2] if "@" in user else ""
 
@@ -34,7 +40,8 @@ class Users:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         # Scoring one message asks several times.
-        self._readings = lru_cache(maxsize=1024)(self._make_readings)
+        self._readings = lru_cache(maxsize=4096)(self._make_readings)
+        self.policy_of = lru_cache(maxsize=4096)(self._make_policy)
         self._default_domain = _domain(settings.default_domain or "")
         self._local_domains = {_domain(name) for name in settings.local_domains}
         self._named = {self._readings(name)[0] for name in _mailbox_names(settings)}
@@ -57,7 +64,11 @@ class Users:
 
     def policy(self, address: str) -> Policy:
         """Outside `local_domains` the mode is "off": such mail passes untouched."""
-        user = self.resolve(address)
+        policy = self.policy_of(self.resolve(address))
+        return policy if self.is_local(address) else Policy(policy.threshold, "off", policy.levels)
+
+    def _make_policy(self, user: str) -> Policy:
+        """For a user who is resolved already, and taken to be local."""
         found: dict[Scope, Override | None] = {
             "user": self._by_user.get(user) or self._by_user.get(bare_login(user)),
             "domain": self._by_domain.get(domain_of(user)),
@@ -66,7 +77,7 @@ class Users:
         levels = {scope: level for scope, level in found.items() if level is not None}
         threshold = next(own.threshold for own in levels.values() if own.threshold is not None)
         mode = next(own.mode for own in levels.values() if own.mode is not None)
-        return Policy(threshold, mode if self.is_local(address) else "off", levels)
+        return Policy(threshold, mode, levels)
 
     def is_local(self, address: str) -> bool:
         domain = domain_of(self._readings(address)[0])

@@ -16,7 +16,7 @@ from mailnb.rulings.sketch import sketch_of
 from mailnb.settings import Settings
 from mailnb.store.database import Database
 from mailnb.store.tables import ties
-from mailnb.users import Users, bare_login
+from mailnb.users import Users, names_of
 from mailnb.verdict import Verdict
 
 
@@ -73,13 +73,14 @@ class Case:
     db: Database
     users: Users
     unstored_facts: Mapping[int, float]
-    # What is stored for a bare login serves its addresses too.
     owners: tuple[str, ...] = field(init=False)
     # Whose labels scored it, once the model has been asked.
     labelled_by: str | None = None
+    # False once it is known that nothing is stored of whom the user writes to.
+    has_written: bool = True
 
     def __post_init__(self) -> None:
-        self.owners = tuple(dict.fromkeys((self.user, bare_login(self.user))))
+        self.owners = names_of(self.user)
 
     @cached_property
     def standing(self) -> ties.Standing:

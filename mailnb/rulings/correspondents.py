@@ -67,6 +67,8 @@ def _tie(case: Case, *, any_mail: bool) -> Tie | None:
     bounce = read_bounce(message, delimiters)
     if bounce and bounce.local:
         return Tie.BOUNCE
+    if not (case.has_written or case.unstored_facts):
+        return None
     sender = without_detail(case.letter.author.address, delimiters)
     ids = sent.message_ids_in(first(message.fields, "in-reply-to"))[:MAX_REFERENCES]
     ids += sent.message_ids_in(first(message.fields, "references"))[-MAX_REFERENCES:]

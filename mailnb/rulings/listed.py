@@ -27,6 +27,8 @@ def by_lists(
     letter: Letter, entries: Sequence[Entry], threshold: float
 ) -> tuple[Ruling | None, tuple[str, ...]]:
     """The first of these matching entries that counts, and a note on each that was passed over."""
+    if not entries and not letter.is_test:
+        return None, ()
     ruling = None
     if letter.is_test:
         sentence = "It holds the GTUBE test string, which is always flagged."

@@ -14,7 +14,7 @@ from mailnb.learning.lesson import Lesson
 from mailnb.rulings.case import Case, Ruling
 from mailnb.rulings.correspondents import is_correspondent
 from mailnb.rulings.sketch import Sketches, sketch_of
-from mailnb.store.database import Database
+from mailnb.store.database import Database, Query, Row
 from mailnb.store.tables import sketches
 from mailnb.store.tables.sketches import Sketched
 from mailnb.verdict import LABELS, Label
@@ -58,6 +58,17 @@ class Waves:
             sketches.put(self._db, user, rows, now - LASTS_SECONDS)
             self._read.clear()
 
+    def query_if_due(self, label: Label = "spam") -> Query | None:
+        """For a caller with a round trip to make anyway. Give its rows to `refresh`."""
+        if label in self._read and time.monotonic() <= self._read[label].read_at + REFRESH_SECONDS:
+            return None
+        return sketches.query_for_latest(label, time.time() - LASTS_SECONDS, LATEST[label])
+
+    def refresh(self, answer: list[Row], label: Label = "spam") -> None:
+        rows = sketches.latest(answer)
+        compared, users = Sketches([row.sketch for row in rows]), {row.owner for row in rows}
+        self._read[label] = _Latest(time.monotonic(), rows, compared, len(users))
+
     def are_possible(self) -> bool:
         return self._latest("spam").users >= USERS
 
@@ -99,11 +110,8 @@ class Waves:
         return (latest.rows[place] for place in latest.sketches.near(sketch))
 
     def _latest(self, label: Label) -> _Latest:
-        now = time.monotonic()
-        if label not in self._read or now > self._read[label].read_at + REFRESH_SECONDS:
-            rows = sketches.latest(self._db, label, time.time() - LASTS_SECONDS, LATEST[label])
-            compared = Sketches([row.sketch for row in rows])
-            self._read[label] = _Latest(now, rows, compared, len({row.owner for row in rows}))
+        if query := self.query_if_due(label):
+            self.refresh(self._db.rows(*query), label)
         return self._read[label]
 
 

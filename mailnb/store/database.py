@@ -2,10 +2,18 @@
 
 from collections.abc import Iterable, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 Value = str | int | float | bytes | None
 Row = tuple[Any, ...]
+
+
+class Query(NamedTuple):
+    sql: str
+    values: Sequence[Value]
+
+    def union(self, other: "Query") -> "Query":
+        return Query(f"{self.sql} UNION ALL {other.sql}", (*self.values, *other.values))
 
 
 class Database(Protocol):

@@ -85,11 +85,12 @@ class SegmentCache:
 
     def put(self, owner: str, segments: Segments, *, for_scoring: bool = False) -> None:
         """All that the owner has now. Files are written only `for_scoring`."""
-        old = self._held.get(owner) or _Held({})
+        old = self._held.get(owner)
         filing = self._crowded and for_scoring
-        if segments and segments.keys() == old.segments.keys() and old.filed >= filing:
+        if old and segments.keys() == old.segments.keys() and old.filed >= filing:
             self._held.move_to_end(owner)
             return
+        old = old or _Held({})
         mapped = {digest: old.segments[digest] for digest in old.mapped & segments.keys()}
         if filing and (segments or old.segments):
             with suppress(OSError):

@@ -1,10 +1,13 @@
 """What people have chosen for themselves: list entries and preferences."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from mailnb.settings.web import Digest
-from mailnb.store.database import Database, marks
+from mailnb.store.database import Database, Query, Row, marks
+from mailnb.store.tables.models import GAP
+from mailnb.store.tables.schema import SITE
 
 
 class Preferences(NamedTuple):
@@ -21,21 +24,53 @@ class ListRow(NamedTuple):
     verify: int
 
 
-def for_message(
-    db: Database, users: Sequence[str], owners: Sequence[str], senders: Sequence[str]
-) -> tuple[float | None, list[ListRow]]:
-    """In one round trip: the first threshold among `users`, and `owners`' entries for `senders`."""
+class ForMessage(NamedTuple):
+    threshold: float | None
+    # The most particular owner's first.
+    entries: Sequence[ListRow]
+    # Anything at all is known of whom they write to.
+    has_written: bool
+
+
+_NOTHING = ForMessage(None, (), False)
+
+
+def query_for_message(users: Sequence[str], senders: Sequence[str]) -> Query:
+    """All that `for_message` needs, in columns that can ride along with `Models.load_with`."""
     senders = senders or [""]
-    rows = db.rows(
-        "SELECT owner, '', '', 0, threshold FROM preferences "
-        f"WHERE owner IN ({marks(users)}) AND threshold IS NOT NULL UNION ALL "
-        "SELECT owner, sender, kind, verify, NULL FROM list_entries "
-        f"WHERE owner IN ({marks(owners)}) AND sender IN ({marks(senders)})",
-        (*users, *owners, *senders),
+    return Query(_sql_for(len(users), len(senders)), (*users, SITE, *senders, *users, *users))
+
+
+@lru_cache(maxsize=256)
+def _sql_for(users: int, senders: int) -> str:
+    ours = marks(range(users))
+    written = (
+        f" UNION ALL SELECT ''{GAP}, 'written', '', 0 "
+        "WHERE EXISTS (SELECT 1 FROM correspondence WHERE owner = ?)"
     )
-    rows.sort(key=lambda row: owners.index(row[0]))
-    threshold = next((row[4] for row in rows if not row[2]), None)
-    return threshold, [ListRow(*row[:4]) for row in rows if row[2]]
+    return (
+        f"SELECT owner{GAP}, kind, sender, verify FROM list_entries "
+        f"WHERE owner IN ({ours}, ?) AND sender IN ({marks(range(senders))}) UNION ALL "
+        f"SELECT owner{GAP}, 'threshold', '', threshold FROM preferences "
+        f"WHERE owner IN ({ours}) AND threshold IS NOT NULL{written * users}"
+    )
+
+
+def for_message(users: Sequence[str], rows: list[Row]) -> ForMessage:
+    """The first threshold among `users`, and their entries and the site's for the senders."""
+    if not rows:
+        return _NOTHING
+    threshold, entries, has_written = None, [], False
+    rows = [row for row in rows if row[7] in ("allow", "block", "threshold", "written")]
+    rows.sort(key=lambda row: (*users, SITE).index(row[0]))
+    for owner, *_, kind, sender, number in rows:
+        if kind == "written":
+            has_written = True
+        elif kind != "threshold":
+            entries.append(ListRow(owner, sender, kind, int(number)))
+        elif threshold is None:
+            threshold = number
+    return ForMessage(threshold, entries, has_written)
 
 
 def list_rows(db: Database, owner: str) -> list[ListRow]:

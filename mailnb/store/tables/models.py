@@ -8,7 +8,9 @@ A damaged model is left out of every answer, and its owner is put in `Models.dam
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from operator import itemgetter
 
 import msgspec
 
@@ -16,12 +18,17 @@ from mailnb.errors import DamageError
 from mailnb.model.counts import Counts, compacted
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
-from mailnb.store.database import Database, Row, marks
+from mailnb.store.database import Database, Query, Row, marks
 from mailnb.store.segment_cache import SegmentCache, Segments, digest_of
 
 # How soon the cache forgets a user who was erased by another process or host.
 SWEEP_SECONDS = 60
 
+# What a query that rides along selects in place of a model's columns.
+GAP = ", NULL" * 6
+
+_NO_RIDER = Query("", ())
+_by_level = itemgetter(4)
 _read_summary = msgspec.json.Decoder(Summary).decode
 
 
@@ -34,35 +41,51 @@ class Models:
 
     def load(self, *owners: str) -> dict[str, Model]:
         """The models of those owners that have one, in one round trip."""
+        return self.load_with(owners, _NO_RIDER)[0]
+
+    def load_with(self, owners: Sequence[str], rider: Query) -> tuple[dict[str, Model], list[Row]]:
+        """As `load`, with the rows of another query from the same round trip.
+
+        That selects an owner, six columns such as `GAP`, a text that is never NULL, another text
+        and a number.
+        """
         if time.monotonic() > self._sweep_at:
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
             self.cache.keep_only(self.owners())
         self.damaged.difference_update(owners)
-        held = {d: counts for owner in owners for d, counts in self.cache.get(owner).items()}
-        digests = list(held) or [0]
-        try:
-            rows = self._db.rows(
-                "SELECT m.owner, m.summary, m.summary_digest, m.segments_digest, s.level, "
-                f"s.digest, CASE WHEN s.digest IN ({marks(digests)}) THEN NULL ELSE s.data END "
-                "FROM models m LEFT JOIN segments s ON s.owner = m.owner "
-                f"WHERE m.owner IN ({marks(owners)})",
-                (*digests, *owners),
-            )
-        except DamageError:
-            if len(owners) > 1:
-                return {name: model for each in owners for name, model in self.load(each).items()}
-            self.damaged.update(owners)
-            return {}
-        models = {}
+        held: Segments = {}
+        by_owner: dict[str, list[Row]] = {}
         for owner in owners:
+            held |= self.cache.get(owner)
+            by_owner[owner] = []
+        digests = held or (0,)
+        sql = _sql_for(len(digests), len(owners), rider.sql)
+        try:
+            rows = self._db.rows(sql, (*digests, *owners, *rider.values))
+        except DamageError:
+            return self._load_apart(owners, rider)
+        ridden: list[Row] = []
+        for row in rows:
+            (by_owner[row[0]] if row[7] is None else ridden).append(row)
+        models, for_scoring = {}, not self._db.in_transaction
+        for owner, own in by_owner.items():
             segments: Segments = {}
-            own = [row for row in rows if row[0] == owner]
             if own and (model := _model(own, held, segments)):
                 models[owner] = model
             elif own:
                 self.damaged.add(owner)
-            self.cache.put(owner, segments, for_scoring=not self._db.in_transaction)
-        return models
+            self.cache.put(owner, segments, for_scoring=for_scoring)
+        return models, ridden
+
+    def _load_apart(
+        self, owners: Sequence[str], rider: Query
+    ) -> tuple[dict[str, Model], list[Row]]:
+        """To find which of them is damaged."""
+        if len(owners) == 1 and not rider.sql:
+            self.damaged.update(owners)
+            return {}, []
+        models = {name: model for each in owners for name, model in self.load(each).items()}
+        return models, self._db.rows(*rider) if rider.sql else []
 
     def save(self, owner: str, model: Model) -> None:
         """Call inside the owner's transaction."""
@@ -123,18 +146,29 @@ class Models:
         return found
 
 
+@lru_cache(maxsize=512)
+def _sql_for(digests: int, owners: int, rider: str) -> str:
+    return (
+        "SELECT m.owner, m.summary, m.summary_digest, m.segments_digest, s.level, s.digest, "
+        f"CASE WHEN s.digest IN ({marks(range(digests))}) THEN NULL ELSE s.data END, "
+        "NULL, NULL, NULL FROM models m LEFT JOIN segments s ON s.owner = m.owner "
+        f"WHERE m.owner IN ({marks(range(owners))})"
+    ) + (rider and f" UNION ALL {rider}")
+
+
 def _model(rows: list[Row], held: Segments, segments: Segments) -> Model | None:
     """From one owner's rows, or None if they are damaged. Fills `segments` with the sound ones."""
-    _, summary, summary_digest, segments_digest, *_ = rows[0]
-    parts = sorted(row[4:] for row in rows if row[4] is not None)
-    for _, digest, data in parts:
+    summary, summary_digest, segments_digest, level = rows[0][1:5]
+    digests = []
+    for row in () if level is None else sorted(rows, key=_by_level):
+        digest, data = row[5:7]
+        digests.append(digest)
         if digest in held:
             segments[digest] = held[digest]
         elif isinstance(data, bytes) and digest_of(data) == digest:
             segments[digest] = Counts.from_bytes(data)
         else:
             return None
-    digests = [digest for _, digest, _ in parts]
     summary = _summary(summary, summary_digest)
     if not summary or segments_digest not in (None, _digest_of_all(digests)):
         return None

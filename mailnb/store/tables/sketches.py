@@ -1,9 +1,10 @@
 """Sketches of users' latest labels, by which near copies are found across users."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
-from mailnb.store.database import Database
+from mailnb.store.database import Database, Query, Row
 from mailnb.verdict import Label
 
 # Of each label. No user can crowd the others out.
@@ -34,13 +35,19 @@ def put(db: Database, owner: str, rows: Sequence[Sketched], oldest: float) -> No
         )
 
 
-def latest(db: Database, label: Label, oldest: float, most: int) -> list[Sketched]:
-    """Everyone's, the latest first. Some may no longer stand."""
+def query_for_latest(label: Label, oldest: float, most: int) -> Query:
+    """In columns that can ride along with `Models.load_with`."""
     sql = (
-        "SELECT owner, identity, label, at, sketch FROM sketches WHERE label = ? AND at >= ? "
-        "ORDER BY at DESC LIMIT ?"
+        "SELECT owner, identity, NULL, NULL, NULL, NULL, sketch, 'sketch', label, at FROM "
+        "(SELECT * FROM sketches WHERE label = ? AND at >= ? ORDER BY at DESC LIMIT ?) AS latest"
     )
-    return list(map(Sketched._make, db.rows(sql, (label, oldest, most))))
+    return Query(sql, (label, oldest, most))
+
+
+def latest(rows: list[Row]) -> list[Sketched]:
+    """Everyone's, the latest first. Some may no longer stand."""
+    found = [Sketched(r[0], r[1], r[8], r[9], r[6]) for r in rows if r[7] == "sketch"]
+    return sorted(found, key=attrgetter("at"), reverse=True)
 
 
 def stands(db: Database, row: Sketched) -> bool:
