@@ -193,4 +193,4 @@ def test_ordinary_mail_costs_one_query(monkeypatch):
         asked, rows = [], spam_filter.db.rows
         monkeypatch.setattr(spam_filter.db, "rows", lambda *a: asked.append(a[0]) or rows(*a))
         assert spam_filter.score(ALICE, reply()).name == "ham"
-        assert len([sql for sql in asked if "models" not in sql]) == 1
+        assert len(asked) == 1
