@@ -81,9 +81,16 @@ def find(
 
 def find_one(db: Database, settings: Settings, user: str, identity: bytes) -> Found | None:
     with db.snapshot():
-        keys = [(name, identity) for name in recorded_as(db, Users(settings).resolve(user))]
+        keys = [(name, identity) for name in recorded_names(db, settings, user)]
         kept = [one for one in record.read(db, keys) if one.at >= kept_since(settings)]
         return next(iter(_labelled(db, kept)), None)
+
+
+def recorded_names(db: Database, settings: Settings, user: str) -> list[str]:
+    """Under which one user's mail is recorded. A namesake at another site is someone else."""
+    users = Users(settings)
+    own, *addresses = recorded_as(db, users.resolve(user))
+    return [own, *filter(users.is_local, addresses)]
 
 
 def among(column: str, names: list[str]) -> str:
@@ -100,7 +107,7 @@ def _conditions(db: Database, settings: Settings, search: Search) -> tuple[list[
 
     require("at >= ?", max(search.since or 0.0, kept_since(settings)))
     if search.user is not None:
-        names = recorded_as(db, Users(settings).resolve(search.user))
+        names = recorded_names(db, settings, search.user)
         require(among("owner", names), *names)
     if search.verdict is not None:
         require("verdict = ?", search.verdict)

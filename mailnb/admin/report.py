@@ -8,13 +8,12 @@ from datetime import date, timedelta
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-from mailnb.admin.mail_log import among, correction
+from mailnb.admin.mail_log import among, correction, recorded_names
 from mailnb.delivery.decision import kept_since
 from mailnb.settings import Settings
 from mailnb.store.database import Database, Row
 from mailnb.store.tables import record
-from mailnb.store.tables.record import COUNTED, DAY, PLACES, day_of, learners, recorded_as
-from mailnb.users import Users
+from mailnb.store.tables.record import COUNTED, DAY, PLACES, day_of, learners
 
 Name = TypeVar("Name", str, int, date)
 
@@ -55,7 +54,7 @@ def report(
     """For one user or the site, and for as far back as the record goes unless `since` is later."""
     since = max(since or 0.0, kept_since(settings))
     with db.snapshot():
-        names = None if user is None else recorded_as(db, Users(settings).resolve(user))
+        names = None if user is None else recorded_names(db, settings, user)
         by_user, by_day = (_arrivals(db, names, since, key) for key in ("owner", "day"))
         recipients = {user for user, _ in by_user}
         corrected = list(_corrections(db, settings, recipients, names is None, since))

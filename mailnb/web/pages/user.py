@@ -16,7 +16,6 @@ from mailnb.delivery.log import complain
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.rules import TEACHINGS
 from mailnb.mailboxes.accounts import Account
-from mailnb.store.tables.record import learners
 from mailnb.verdict import LABELS
 from mailnb.web import visit
 from mailnb.web.pages import charts, listing
@@ -114,7 +113,9 @@ def _recorded(identity: str) -> Found:
 
 
 def _learner() -> str:
-    return learners(visit.spam_filter().db, [g.owner])[g.owner]
+    """A bare login's labels may score a namesake's mail. Only its mailbox shows whose they are."""
+    owner: str = g.owner
+    return next((account.user for account in _accounts()), owner)
 
 
 def _accounts() -> list[Account]:
