@@ -107,6 +107,6 @@ def _with_upstream(ruling: Ruling, case: Case) -> Ruling:
         return ruling.noting(outweighed) if opinion.flagged else ruling
     if case.standing.rescued:
         return ruling.noting(f"{fact}, but that was passed over: you rescued this sender's mail.")
-    if ruling.verdict.unsure:
-        return ruling.overruled(verdict, f"{fact}, and mailnb has not learned enough to disagree.")
+    if upstream.flag_stands(ruling.verdict, opinion):
+        return ruling.overruled(verdict, f"{fact}, and it is not clearly like mail that you keep.")
     return ruling.overruled(verdict, f"{fact}, and its score and mailnb's together make it spam.")

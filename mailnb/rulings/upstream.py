@@ -13,6 +13,9 @@ NAMES = {"rspamd": "rspamd", "spamassassin": "SpamAssassin"}
 
 # What a flag is taken for at least: by default, rspamd gives no score with it.
 FLAGGED_SHARE = 1.25
+# Only a score below this speaks against a flag. A model that has seen little spam gives down to
+# here for mail that it knows nothing of, while the mail that a user keeps scores lower.
+KNOWN_HAM = -7.0
 
 
 def points(opinion: Opinion) -> float:
@@ -21,13 +24,16 @@ def points(opinion: Opinion) -> float:
     return DEFAULT_THRESHOLD * max(share - HARMLESS_SHARE, 0) / (1 - HARMLESS_SHARE)
 
 
+def flag_stands(verdict: Verdict, opinion: Opinion) -> bool:
+    """Whether it flagged mail that mailnb knows nothing good of."""
+    return opinion.flagged and (verdict.unsure or verdict.score > KNOWN_HAM)
+
+
 def combined(verdict: Verdict, opinion: Opinion) -> Verdict | None:
     """The spam verdict that this opinion makes of one that was not, or None if it makes none."""
-    if verdict.unsure:
-        if not opinion.flagged:
-            return None
+    if flag_stands(verdict, opinion):
         score = verdict.threshold + points(opinion) - DEFAULT_THRESHOLD
-    elif (score := verdict.score + points(opinion)) < verdict.threshold:
+    elif verdict.unsure or (score := verdict.score + points(opinion)) < verdict.threshold:
         return None
     rule = UPSTREAM_RULE if opinion.flagged else TOGETHER
     return replace(verdict, score=score, probability=1.0, unsure=False, rule=rule)
@@ -35,5 +41,5 @@ def combined(verdict: Verdict, opinion: Opinion) -> Verdict | None:
 
 def alone(raw: bytes, settings: Settings) -> Verdict | None:
     """The verdict while mailnb is off or failing: spam if the filter ahead says so, or None."""
-    opinion = opinion_in(raw, settings.upstream) if settings.upstream else None
+    opinion = opinion_in(raw, settings.upstream, arriving=True) if settings.upstream else None
     return opinion and combined(Verdict(0.0, 0.5, settings.threshold, unsure=True), opinion)

@@ -65,8 +65,9 @@ def test_what_it_does_not_flag_stays_unsure():
     ("own", "theirs", "expected"),
     [
         (0, 5.5, ("spam", "upstream")),
-        (-6, 5.5, ("ham", None)),
-        (-6, 12, ("spam", "upstream")),
+        (-6, 5.5, ("spam", "upstream")),
+        (-9, 5.5, ("ham", None)),
+        (-9, 12, ("spam", "upstream")),
         (3, 4.5, ("spam", "both filters")),
         (4.9, 2.5, ("ham", None)),
         (6, -100, ("spam", None)),
@@ -74,6 +75,11 @@ def test_what_it_does_not_flag_stays_unsure():
 )
 def test_once_it_has_learned_the_scores_decide_together(own, theirs, expected):
     assert decided(mail(status(theirs)), own) == expected
+
+
+def test_a_flag_on_unknown_mail_stands_at_any_threshold():
+    careful = Settings(upstream="rspamd", threshold=10)
+    assert decided(mail(b"X-Spam: Yes\r\n"), 0.3, settings=careful) == ("spam", "upstream")
 
 
 FORGED = st.lists(
