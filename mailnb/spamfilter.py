@@ -93,10 +93,10 @@ class SpamFilter:
         `envelope_sender` is MAIL FROM, "" for a bounce. A stored message has it as Return-Path.
         """
         message = parsed or parse(raw)
-        if envelope_sender is not None:
+        if arriving := envelope_sender is not None:
             path = f"<{envelope_sender}>".encode(errors="replace")
             message.fields.insert(0, ("return-path", path))
-        letter = Letter(raw, message, extract(message), self.settings)
+        letter = Letter(raw, message, extract(message), self.settings, arriving=arriving)
         return [self._decide(user, letter)[0].verdict for user in users]
 
     def score_features(self, user: str, features: Features) -> Verdict:

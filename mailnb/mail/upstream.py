@@ -21,7 +21,7 @@ _FIELD = re.compile(
     rb":[ \t\r\n]{0,9}([^\n]{0,200})"
 )
 # A stored message has mailnb's own fields too.
-_OURS = re.compile(rb"\nX-Spam: \w+\r?\n(?:X-Spam-\w+: .*\n){0,3}?X-Spam-Status: .*by=mailnb.*")
+_OURS = re.compile(rb"\nX-Spam: (\w+)\r?\n(?:X-Spam-\w+: .*\n){0,3}?X-Spam-Status: .*by=mailnb.*")
 _YES = re.compile(rb"(?i)yes|(?:\w+: )?true|add header|rewrite subject|reject")
 _SCORE = re.compile(rb"(?i)(?:^|\[|score=|hits=)(-?\d{1,9}(?:\.\d{1,9})?)")
 _REQUIRED = re.compile(rb"(?i)required=(\d{1,9}(?:\.\d{1,9})?)")
@@ -37,10 +37,18 @@ class Opinion(NamedTuple):
         return self.flagged or self.share > HARMLESS_SHARE
 
 
-def opinion_in(raw: bytes, filter_name: str = "spamassassin") -> Opinion | None:
-    """None where no filter left a field. Reads the bytes, since parsing stops at 5,000 fields."""
+def opinion_in(
+    raw: bytes, filter_name: str = "spamassassin", *, arriving: bool = False
+) -> Opinion | None:
+    """None where no filter left a field. Reads the bytes, since parsing stops at 5,000 fields.
+
+    In mail that is `arriving`, a flag is never taken for mailnb's: rspamd writes the same line,
+    and a sender can put the rest of mailnb's fields just below it.
+    """
     end = found.start() if (found := _HEADER_END.search(raw)) else len(raw)
-    header = b"" if raw.startswith((b"\n", b"\r\n")) else _OURS.sub(b"", b"\n" + raw[:end], 1)
+    header = b"" if raw.startswith((b"\n", b"\r\n")) else b"\n" + raw[:end]
+    if (ours := _OURS.search(header)) and not (arriving and _YES.match(ours[1])):
+        header = header[: ours.start()] + header[ours.end() :]
     values = []
     for field in _FIELD.finditer(header):
         values.append(field[2])

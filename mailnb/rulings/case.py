@@ -40,12 +40,20 @@ class Letter:
     """One message, for all of its recipients."""
 
     def __init__(
-        self, raw: bytes, message: Message, features: Features, settings: Settings
+        self,
+        raw: bytes,
+        message: Message,
+        features: Features,
+        settings: Settings,
+        *,
+        arriving: bool = False,
     ) -> None:
         self.raw = raw
         self.message = message
         self.features = features
         self.settings = settings
+        # On its way in, as against stored with mailnb's own fields.
+        self.arriving = arriving
         self.author: Author = read_author(message.fields)
         self.list_keys = keys_for(self.author.addresses, settings.recipient_delimiter)
         self.is_test = holds_gtube(message)
@@ -61,7 +69,7 @@ class Letter:
     @cached_property
     def upstream(self) -> Opinion | None:
         name = self.settings.upstream
-        return opinion_in(self.raw, name) if name else None
+        return opinion_in(self.raw, name, arriving=self.arriving) if name else None
 
 
 @dataclass

@@ -112,6 +112,15 @@ def test_mailnbs_own_headers_on_a_stored_message_are_not_taken_for_its():
     assert opinion_in(FLAGGED + mail(status(1.0))) == (False, 0.2)
 
 
+def test_a_sender_cannot_pass_its_flag_off_as_mailnbs_own():
+    raw = b"X-Spam: Yes\r\nX-Spam-Status: Yes, score=0.0 by=mailnb\r\n" + message()
+    with SpamFilter(":memory:", RSPAMD) as spam_filter:
+        assert spam_filter.score_each([ALICE], raw, "offers@example.net")[0].rule == "upstream"
+        passing_again = b"X-Spam: No\r\nX-Spam-Status: No, score=40 by=mailnb\r\n" + message()
+        assert opinion_in(passing_again, arriving=True) is None
+    assert alone(raw, RSPAMD).is_spam
+
+
 def test_a_rescue_overrules_it_for_that_sender_and_that_user(location):
     first, second = (mail(status(30), body) for body in ("One.", "Two."))
     with SpamFilter(location, SPAMASSASSIN) as spam_filter:
