@@ -84,9 +84,9 @@ class Teacher:
         records, state, refused = self._records, self._records.state, self._bodies.refused
         lessons = {f: fetched[f] for f in batch if f in fetched}
         before = {fingerprint: records.messages[fingerprint] for fingerprint in batch}
-        retry_at = int(time.time()) + RETRY_UNREADABLE_SECONDS
         for fingerprint, memory in before.items():
             done = fingerprint in lessons or fingerprint in refused
+            retry_at = _retry_at(memory, int(time.time()))
             records.remember(
                 fingerprint, learned(memory) if done else replace(memory, due=retry_at)
             )
@@ -127,6 +127,11 @@ def _lesson(raw: bytes, cause: Cause, folder: str) -> Lesson:
     label, strong, source = TEACHINGS[cause]
     lesson = Lesson.of(raw, label, strong=strong, source=source, folder=folder)
     return lesson.as_kept() if cause is Cause.KEPT else lesson
+
+
+def _retry_at(memory: Memory, now: int) -> int:
+    """Soon at first, before a moved message is deleted: most failures are over in a moment."""
+    return now + min(max(1, now - memory.touched), RETRY_UNREADABLE_SECONDS)
 
 
 def _reverses(memory: Memory, outcome: Outcome) -> bool:

@@ -182,6 +182,13 @@ class _Comparison:
         passed: dict[Side, list[Passed]] = {side: [] for side in Side}
         for reading in self._readings.values():
             passed[reading.side].append(self._passed(reading))
+        passed[Side.JUNK].append(Passed(0, self._look.passed_since))
+        for folder in self._look.folders:
+            # These two are where mail is delivered, so their gaps are sorely missed.
+            old = self._state.folders.get(folder.name)
+            failed = old and folder.name in self._look.problems and old.number not in self._readings
+            if old and failed and (folder.is_inbox or old.side is Side.JUNK):
+                passed[old.side].append(UNKNOWN)
         junk, ordinary = (
             Passed(
                 sum(each.least for each in passed[side]), sum(each.most for each in passed[side])

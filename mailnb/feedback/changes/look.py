@@ -57,5 +57,7 @@ class Look:
     postponed: set[str] = field(default_factory=set)
     # Why each of these folders could not be read, wholly or in part.
     problems: dict[str, str] = field(default_factory=dict)
+    # At most so many passed through Junk after it was read, and before the other folders were.
+    passed_since: float = 0
     # What cut a first sync short.
     failure: MailboxError | None = None

@@ -59,6 +59,7 @@ class Reader:
                 share = FOLDER_ROOM if folder.is_inbox else SHARED_ROOM // sharing[taught[folder]]
                 self._read(look, folder, taught[folder], min(FOLDER_ROOM, max(LEAST_ROOM, share)))
             self._confirm_doubles(look)
+            self._count_latecomers(look)
             look.untaught = self._untaught(look, [each for each in folders if each not in taught])
         except MailboxError as error:
             first = self._state.in_first_sync
@@ -151,6 +152,21 @@ class Reader:
                         else each
                         for each in junk.newcomers
                     ]
+
+    def _count_latecomers(self, look: Look) -> None:
+        """Flagged mail that is younger than this look may have left its gap too late for it."""
+        if self._state.started_at and any(
+            each.called.flagged and each.came_late and each.received >= int(self._now)
+            for reading in look.readings.values()
+            if reading.side is not Side.JUNK
+            for each in reading.newcomers
+        ):
+            cursors = {name: old.cursor for name, old in self._state.folders.items()}
+            cursors |= {each.folder.name: each.scan.cursor for each in look.readings.values()}
+            for junk in (each for each in look.folders if side_of(each) is Side.JUNK):
+                with suppress(FolderError):
+                    scan = self._mailbox.scan(junk, cursors.get(junk.name), {}, FOLDER_ROOM)
+                    look.passed_since += scan.passed.most
 
     def _is_time_up(self, look: Look, folder: Folder) -> bool:
         """Never before something has been gained."""

@@ -7,7 +7,9 @@ import pytest
 
 from mailnb.feedback.status import account_status
 from mailnb.mailboxes.imap.mailbox import Imap
+from mailnb.mailboxes.mailbox import FolderError
 from testbed.people import (
+    DAY,
     DELETED,
     FLAGGED,
     STRONG_HAM,
@@ -204,3 +206,48 @@ def test_a_rescue_between_the_reading_of_junk_and_of_the_inbox(new_person):
     with mock.patch.object(Imap, "unchanged", move_first):
         person.sync()
     assert person.labels(mail) == [STRONG_HAM]
+
+
+def test_mail_that_comes_and_is_rescued_once_junk_has_been_read_costs_no_rescue(new_person):
+    def rescue_first(mailbox, folder, cursor):
+        if folder.is_inbox:
+            mails.append(person.gets("Junk", headers=FLAGGED))
+            time.sleep(1.1)
+            person.move(mails[-1], "Junk", "INBOX")
+        return unchanged(mailbox, folder, cursor)
+
+    person, unchanged = new_person(), Imap.unchanged
+    person.sync()
+    person.gets("Junk", headers=FLAGGED)
+    person.sync()
+    mails = [person.gets("Junk", headers=FLAGGED, days_ago=1e-4)]
+    person.move(mails[0], "Junk", "INBOX")
+    with mock.patch.object(Imap, "unchanged", rescue_first):
+        person.sync()
+    assert person.labels(*mails) == [STRONG_HAM] * 2
+
+
+@pytest.mark.parametrize("failing", ["unchanged", "fetch"])
+@pytest.mark.parametrize(
+    ("source", "target", "headers", "label"),
+    [("INBOX", "Junk", b"", STRONG_SPAM), ("Junk", "INBOX", FLAGGED, STRONG_HAM)],
+    ids=["junking", "rescue"],
+)
+def test_a_folder_that_fails_for_a_moment_costs_no_move(
+    new_person, days_pass, failing, source, target, headers, label
+):
+    def refuse(mailbox, folder, *arguments):
+        if folder.name == (target if failing == "fetch" else source):
+            raise FolderError("Internal error.")
+        return read(mailbox, folder, *arguments)
+
+    person, read = new_person(), getattr(Imap, failing)
+    person.sync()
+    person.gets("Junk", headers=FLAGGED)
+    person.sync()
+    mail = person.gets(source, headers=headers, days_ago=1e-4)
+    person.move(mail, source, target)
+    with mock.patch.object(Imap, failing, refuse):
+        assert person.sync().errors
+    days_pass(30 / DAY)
+    assert person.labels(mail) == [label]
