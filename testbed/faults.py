@@ -53,6 +53,7 @@ TRAINED = 60
 # Older labels may rightly have expired.
 LABELS_CHECKED = 5000
 CATCH_UP_SECONDS = 120
+TRACEBACKS_SHOWN = 3
 
 
 def body(number: int) -> bytes:
@@ -313,6 +314,10 @@ def run(messages: int, batch: int, seed: int) -> dict[str, bool]:
         f"{own_log.count('verdict=unscored'):,}. Duplicates: {intact.total() - len(intact):,}"
     )
     print(*sorted(set(re.findall("^warning: .*", own_log, re.MULTILINE))), sep="\n")
+    for place in itertools.islice(re.finditer("Traceback", own_log), TRACEBACKS_SHOWN):
+        print(
+            "In mailnb's log:", own_log[max(0, place.start() - 500) : place.end() + 4000], sep="\n"
+        )
     bounced = queue_log.count("status=bounced")
     return {
         f"{len(intact):,} of {len(expected):,} copies arrived": intact.keys() == expected,

@@ -18,7 +18,10 @@ def begin() -> tuple[str, Settings, threading.Event]:
     os.nice(10)  # scoring comes first
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     start_logging()
-    (db, settings), _ = read_frame(sys.stdin.buffer)
+    try:
+        (db, settings), _ = read_frame(sys.stdin.buffer)
+    except (EOFError, ConnectionResetError):  # the server has gone already
+        sys.exit()
     stop = threading.Event()
     threading.Thread(target=_end_with_server, args=(stop,), daemon=True).start()
     return db, settings, stop

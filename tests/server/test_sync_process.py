@@ -1,5 +1,7 @@
 import asyncio
 import signal
+import subprocess
+import sys
 
 from mailnb import SpamFilter
 from mailnb.delivery import metrics
@@ -77,3 +79,9 @@ def test_serve_builds_the_site_model_with_no_account_configured(tmp_path):
         assert spam_filter.score("newcomer", spam()).unsure
         with Mailnb("spamd", db=db) as server:
             wait_for(lambda: not spam_filter.score("newcomer", spam()).unsure, server.log)
+
+
+def test_one_whose_server_has_gone_before_it_began_ends_quietly():
+    command = [sys.executable, "-m", "mailnb.server.sync_process"]
+    done = subprocess.run(command, input=b"", capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")

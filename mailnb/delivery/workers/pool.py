@@ -67,7 +67,8 @@ class Channel(asyncio.Protocol):
         if not self.jobs:
             self.since = time.monotonic()
         self.jobs.append(job)
-        self._transport.writelines((frame((job.kind, job.argument), len(job.raw)), job.raw))
+        if not self._transport.is_closing():  # or `connection_lost` is due, and deals with the job
+            self._transport.writelines((frame((job.kind, job.argument), len(job.raw)), job.raw))
 
     def data_received(self, data: bytes) -> None:
         data = self._received + data
