@@ -1,4 +1,4 @@
-# mailnb beside a mail server that runs in containers: see docs/moving-in.md.
+# mailnb beside a mail server that runs in containers: see docs/install.md.
 #   docker build -f Containerfile -t mailnb .
 FROM debian:13-slim
 

@@ -8,7 +8,9 @@ from mailnb.cli import COMMANDS, cli
 from mailnb.settings import Settings, load_settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MAX_WORDS = 15_000
+DOCS = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", *DOCS]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -22,10 +24,24 @@ def setting_names(kind):
         yield from setting_names(inner)
 
 
-def test_every_setting_is_documented():
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def test_every_setting_is_in_the_reference():
     names = set(setting_names(msgspec.inspect.type_info(Settings)))
     assert {"threshold", "next_hop"} <= names
-    assert [n for n in names if not re.search(rf"`[^`\n]*\b{n}\b[^`\n]*`", MANUAL)] == []
+    reference = (ROOT / "docs/settings.md").read_text()
+    assert [n for n in names if not re.search(rf"`[^`\n]*\b{n}\b[^`\n]*`", reference)] == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -35,14 +51,30 @@ def test_every_command_is_documented_and_has_an_example(name):
     assert re.search(rf"mailnb (--\S+ \S+ )*{name}", f"{command.help} {command.epilog}")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
-    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text()
+    links = re.findall(r"\]\((?!https?:)([^)]+)", page.read_text())
+    assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
-def test_the_example_settings_load(tmp_path):
-    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL)
-    (tmp_path / "mailnb.toml").write_text(example[1])
-    assert load_settings(tmp_path / "mailnb.toml").users
+def test_the_readme_lists_every_page():
+    assert [page for page in DOCS if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_pages_that_the_source_names_exist():
+    shipped = [ROOT / "Containerfile", *ROOT.glob("filters/**/*.*"), *ROOT.glob("contrib/**/*.py")]
+    files = [*shipped, *ROOT.glob("mailnb/**/*.py"), *ROOT.glob("tests/**/*.py")]
+    text = "\n".join(file.read_text() for file in files if file.is_file())
+    named = set(re.findall(r"\bdocs/[\w-]+\.md", text))
+    assert "docs/settings.md" in named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in DOCS) <= MAX_WORDS
+
+
+@pytest.mark.parametrize("example", re.findall(r"(?s)```toml\n(.*?)```", MANUAL), ids=len)
+def test_the_example_settings_load(tmp_path, example):
+    (tmp_path / "mailnb.toml").write_text(example)
+    assert load_settings(tmp_path / "mailnb.toml") != Settings()

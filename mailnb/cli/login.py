@@ -74,7 +74,7 @@ def _check_the_service_can_use(token_file: Path, db: str) -> None:
 def _account(context: Context, name: str | None) -> Account:
     accounts = [account for account in single_accounts(context.settings) if account.oauth]
     if not accounts:
-        raise SettingsError("No account in the settings has `oauth`. docs/oauth.md shows one.")
+        raise SettingsError("No account in the settings has `oauth`. docs/accounts.md shows one.")
     wanted = (name or "").strip().lower()
     found = [account for account in accounts if wanted in ("", account.login.lower())]
     found = found or [account for account in accounts if account.user == wanted]

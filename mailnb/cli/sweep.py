@@ -40,7 +40,7 @@ def sweep(context: Context, dry_run: bool, yes: bool) -> None:
         lines = [(len(w.users), shown_time(w.last_at), w.sender, w.subject) for w in waves]
         print_table(("users", "last junked", "from", "subject"), lines)
         if not (accounts := all_accounts(context.settings)):
-            raise click.ClickException("[sync] names no mailbox to sweep. See docs/feedback.md.")
+            raise click.ClickException("[sync] names no mailbox to sweep. See docs/learning.md.")
         site = _Site(spam_filter)
         site.find(accounts)
         click.echo()

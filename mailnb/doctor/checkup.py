@@ -89,7 +89,7 @@ class Checkup:
         found = accounts_of(self.settings, self.user) if self.user else all_accounts(self.settings)
         if not found:
             whose = f" for {self.user}" if self.user else ""
-            text = f"[sync] finds no mailbox{whose}, so moves teach nothing. See docs/feedback.md."
+            text = f"[sync] finds no mailbox{whose}, so moves teach nothing. See docs/learning.md."
             yield Finding("accounts", Status.WARNING, text)
             return
         yield from guarded("master login", accounts.check_master_login(self.settings, self.logins))

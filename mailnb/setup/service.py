@@ -16,10 +16,10 @@ class Systemd:
         if not host.succeeds(*self._systemctl, "show-environment"):
             raise SetupError(
                 "No systemd answers for this account. Log in as it directly, not by su or sudo, or "
-                "have something else run `mailnb sync --filter`: see docs/lone-account.md."
+                "have something else run `mailnb sync --filter`: see docs/accounts.md."
                 if for_user
                 else "This machine does not run systemd, so something else must start `mailnb "
-                "serve`. docs/hookups.md has the manual steps, and docs/moving-in.md a container."
+                "serve`. docs/install.md has the manual steps, and a container."
             )
 
     def edits(self, unit: str, settings: Sequence[Edit] = (), *, stale: bool = False) -> list[Edit]:

@@ -1,4 +1,4 @@
-"""Each row of the table in docs/feedback.md, against Dovecot and on a Maildir."""
+"""Each row of the table in docs/learning.md, against Dovecot and on a Maildir."""
 
 import time
 
