@@ -6,7 +6,6 @@ from enum import Enum, auto
 
 from mailnb.lists import without_detail
 from mailnb.mail.headers import first
-from mailnb.mail.verdict_headers import UPSTREAM_RULE
 from mailnb.rulings import sent
 from mailnb.rulings.bounces import read_bounce
 from mailnb.rulings.case import Case, Ruling
@@ -46,7 +45,7 @@ def by_correspondents(ruling: Ruling, case: Case) -> Ruling:
     else:
         proven = case.letter.proof is Proof.PROVEN
         # Or a forged From would clear a message of what the DNS lists know about it.
-        if verdict.rule == UPSTREAM_RULE and not proven:
+        if (opinion := case.letter.upstream) and opinion.flagged and not proven:
             return ruling.noting(f"{fact}, but nothing proves that it is from them.")
         score = verdict.score - BENEFIT * (2 if proven else 1)
         sentence = f"{fact}, so it has the benefit of the doubt."

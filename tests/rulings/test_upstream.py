@@ -153,6 +153,7 @@ def test_a_correspondents_address_alone_does_not():
         assert site.score(ALICE, raw).rule == "upstream"
         proven = b"Authentication-Results: mx; dmarc=pass\r\n" + raw
         assert site.score(ALICE, proven).rule == "correspondent"
+        assert scoring(site, 6).score(ALICE, raw).is_spam
 
 
 def test_its_verdict_is_no_feature():
