@@ -85,7 +85,8 @@ def trial(
         parts = split(with_progress(archive.survey(limit), "Looking"), limit, skips)
         run = Trial(scratch, skips)
         run.learn(with_progress(archive.read(parts.older), "Learning", len(parts.older)))
-        results = run.test(with_progress(archive.read(parts.newer), "Testing", len(parts.newer)))
+        newer = with_progress(archive.read(parts.newer), "Testing", len(parts.newer))
+        results = run.test(newer, archive.sent)
         narrow = scratch.has_narrow_ham(USER)
     used = {label: _folders(parts, label) for label in LABELS}
     notes = [*_notes(results, run.learned, used), *skips.skips_as_sentences()]

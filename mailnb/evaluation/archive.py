@@ -9,6 +9,8 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from mailnb.evaluation.corpus import CorpusError
+from mailnb.evaluation.sent_mail import SentMail
+from mailnb.mail.headers import read_fields
 from mailnb.mailboxes.files import STDIN, Mail, read_mail
 from mailnb.mailboxes.mailbox import ANSWERED, SEEN, STARRED, Folder, FolderError, Mailbox
 from mailnb.mailboxes.roles import Role
@@ -34,6 +36,9 @@ class Item(NamedTuple):
 
 
 class Archive(Protocol):
+    # Filled by the survey.
+    sent: SentMail
+
     def survey(self, limit: int) -> Iterator[Item]:
         """At least the latest `limit` of each folder."""
 
@@ -48,9 +53,12 @@ class MailboxArchive:
         self._mailbox = mailbox
         self._skips = skips
         self._folders: list[Folder] = mailbox.folders()
+        self.sent = SentMail()
 
     def survey(self, limit: int) -> Iterator[Item]:
         for number, folder in enumerate(self._folders):
+            if folder.role is Role.SENT:
+                self._note_sent(folder, limit)
             if not folder.role.label and folder.role is not Role.DOUBTFUL:
                 continue
             name = f"a message in {folder.name}"
@@ -67,6 +75,12 @@ class MailboxArchive:
             if wanted:
                 self._skips.skip("gone or unreadable", f"a message in {folder.name}", len(wanted))
 
+    def _note_sent(self, folder: Folder, limit: int) -> None:
+        listed = self._reading(folder, partial(self._mailbox.latest, folder, limit))
+        keys = [each.key for each in listed]
+        for glimpse in self._reading(folder, partial(self._mailbox.glimpse, folder, keys)):
+            self.sent.note(read_fields(glimpse.header))
+
     def _reading(self, folder: Folder, read: Callable[[], Iterable[Found]]) -> Iterator[Found]:
         try:
             yield from read()
@@ -82,6 +96,7 @@ class FileArchive:
             raise CorpusError("A trial reads its mail more than once. Give a file, not -.")
         self._given = given
         self._skips = skips
+        self.sent = SentMail()
 
     def survey(self, limit: int) -> Iterator[Item]:
         sources = [read_mail(path) for path in self._given.paths]  # a wrong path fails at once
@@ -91,6 +106,8 @@ class FileArchive:
                 if found.label:
                     item = Item(mail.arrived or 0, found.label, found.folder, (number, mail.name))
                     yield item if found.given else item.as_found(mail.flags)
+                elif found.role is Role.SENT:
+                    self.sent.note(mail.fields)
 
     def read(self, items: Iterable[Item]) -> Iterator[tuple[Item, bytes]]:
         for number, wanted in _by_place(items).items():

@@ -56,9 +56,16 @@ class Results:
     def __len__(self) -> int:
         return len(self._scores)
 
-    def test(self, spam_filter: SpamFilter, name: str, raw: bytes, truth: Lesson) -> Verdict:
-        """Score a message and record it. A mistake is explained now, before the model changes."""
-        verdict = spam_filter.score_features(USER, truth.features)
+    def test(
+        self,
+        spam_filter: SpamFilter,
+        name: str,
+        raw: bytes,
+        truth: Lesson,
+        verdict: Verdict | None = None,
+    ) -> Verdict:
+        """Record the verdict, by default the model's. A mistake is explained before it changes."""
+        verdict = verdict or spam_filter.score_features(USER, truth.features)
         if self._is_among_worst(truth.label, verdict):
             original = original_of(raw, spam=truth.label == "spam", deliberate=truth.strong)
             why = spam_filter.explain(USER, original.raw)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from mailnb.evaluation.archive import Item
 from mailnb.evaluation.corpus import CorpusError
 from mailnb.evaluation.results import USER, Results
+from mailnb.evaluation.sent_mail import SentMail
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson
 from mailnb.learning.parallel import in_parallel
 from mailnb.mailboxes.skips import Skips
 from mailnb.spamfilter import SpamFilter
-from mailnb.verdict import LABELS, Label
+from mailnb.verdict import LABELS, Label, Verdict
 
 MIN_EACH = 20
 MIN_TESTED = 20
@@ -72,17 +73,27 @@ class Trial:
                 self.learned[lesson.label] += 1
         self._filter.settle(USER)
 
-    def test(self, mail: Iterable[tuple[Item, bytes]]) -> Results:
+    def test(self, mail: Iterable[tuple[Item, bytes]], sent: SentMail) -> Results:
         threshold = self._filter.settings.threshold
         results = Results(threshold, mistakes_kept=MISTAKES_KEPT, still_learning=False)
         arrivals = []
         for item, raw, truth in self._distinct(mail):
-            results.test(self._filter, item.folder, raw, truth)
+            verdict = self._verdict(item, raw, truth, sent)
+            results.test(self._filter, item.folder, raw, truth, verdict)
             arrivals.append(item.arrived)
         if not arrivals:
             raise CorpusError("All the newer mail is a copy of older mail. Give more mail.")
         results.sort_by(arrivals)
         return results
+
+    def _verdict(self, item: Item, raw: bytes, truth: Lesson, sent: SentMail) -> Verdict:
+        """The model's, unless what the person had sent by then would have let the message by."""
+        verdict = self._filter.score_features(USER, truth.features)
+        if not verdict.is_spam:
+            return verdict
+        self._filter.rulings.unstored = {USER: sent.facts_before(item.arrived)}
+        ruled = self._filter.score(USER, raw)
+        return ruled if ruled.rule and not ruled.is_spam else verdict
 
     def _distinct(self, mail: Iterable[tuple[Item, bytes]]) -> Iterator[tuple[Item, bytes, Lesson]]:
         """Gmail shows a message under each of its labels, and no test may be of learned mail."""

@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from email.utils import formatdate
 
 import pytest
 from click.testing import CliRunner
@@ -13,6 +14,7 @@ from mailnb.evaluation.archive import Item, MailboxArchive
 from mailnb.evaluation.simulate import scratch_filter
 from mailnb.evaluation.trial import Trial, split
 from mailnb.mailboxes.skips import Skips
+from testbed.correspondence import sent, spammy_reply
 from testbed.mail import ALICE, ham, new_spam, spam
 from testbed.people import ANSWERED, SEEN, MaildirPerson
 from testbed.servers.dovecot import Dovecot
@@ -115,6 +117,19 @@ def test_it_learns_what_a_first_sync_would(tmp_path):
     assert (
         "unread messages were learned" in trial("--maildir", person.maildir, "--limit", 20).stdout
     )
+
+
+@pytest.mark.parametrize(("sent_days_ago", "misfiled"), [(2, 0), (0.5, 1)])
+def test_a_reply_passes_if_it_would_have_at_delivery(tmp_path, sent_days_ago, misfiled):
+    person = MaildirPerson(tmp_path / "Maildir")
+    person.create("Sent")
+    for day in range(50):
+        person.gets("INBOX", SEEN, raw=ham(day), days_ago=100 - day)
+        person.gets("Junk", raw=spam(day), days_ago=100 - day)
+    person.gets("INBOX", raw=spammy_reply(99), days_ago=1)
+    person.gets("Sent", raw=sent(date=formatdate(time.time() - sent_days_ago * 86_400)))
+    for given in (("--maildir", person.maildir), (person.maildir,)):
+        assert json.loads(trial(*given, "--json").stdout)["ham_lost"]["errors"] == misfiled
 
 
 def test_mboxes_are_known_by_their_names_or_by_option(mboxes):
