@@ -6,6 +6,7 @@ The aim is 0.4 of the first release's wall time, on two otherwise idle cores.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import tempfile
@@ -14,8 +15,9 @@ from pathlib import Path
 
 from contrib.benchmarks.releases import OURS, as_installed
 from mailnb.cli.common.output import print_json, print_table
-from mailnb.evaluation.corpus import read_index
+from mailnb.evaluation.corpus import Sample, read_index
 
+WARM_UP = 200
 COMMANDS = {
     "train": "train --user alice --ham ham --spam spam",
     "score": "score --user alice ham spam",
@@ -32,15 +34,20 @@ def timed(program: Path, db: str, arguments: str, folder: str) -> dict[str, floa
     return {"wall": wall, "cpu": sum(after[2:4]) - sum(before[2:4])}
 
 
+def lay_out(folder: str, samples: list[Sample]) -> None:
+    Path(folder, "empty.toml").touch()
+    for number, sample in enumerate(samples):
+        Path(folder, sample.label).mkdir(exist_ok=True)
+        Path(folder, sample.label, f"{number:06}.eml").write_bytes(sample.read())
+
+
 def measure(index: str, peer: Path, messages: int) -> dict[str, dict[str, dict[str, float]]]:
+    samples, programs = read_index(index), {"ours": OURS, "peer": peer}
     with tempfile.TemporaryDirectory() as folder, as_installed():
-        Path(folder, "empty.toml").touch()
-        for number, sample in enumerate(read_index(index)[:messages]):
-            Path(folder, sample.label).mkdir(exist_ok=True)
-            Path(folder, sample.label, f"{number:06}.eml").write_bytes(sample.read())
-        programs = {"ours": OURS, "peer": peer}
-        for program in programs.values():
-            timed(program, "none.db", "--help", folder)  # compiles the byte code
+        lay_out(folder, samples[:WARM_UP])
+        for (who, path), arguments in itertools.product(programs.items(), COMMANDS.values()):
+            timed(path, f"warm-{who}.db", arguments, folder)  # compiles the byte code
+        lay_out(folder, samples[:messages])
         return {
             name: {
                 who: timed(path, f"{who}.db", arguments, folder) for who, path in programs.items()

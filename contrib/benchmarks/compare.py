@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from contrib.benchmarks.contenders import CONTENDERS, Labelled
+from contrib.benchmarks.contenders import CONTENDERS, Contender, Labelled
 from mailnb import MailnbError
 from mailnb.cli.common.output import with_progress
 from mailnb.evaluation import metrics
@@ -26,6 +26,7 @@ from mailnb.evaluation.corpus import find_index, read_index
 
 LEARNED = 4000
 SCORED = 2000
+TURN = 250
 
 # By row, then by filter.
 Table = dict[str, dict[str, Any]]
@@ -50,6 +51,30 @@ def speed(name: str, lessons: Labelled, corpora: dict[str, list[Path]]) -> dict[
         rates = {"Learning in bulk": len(lessons) / contender.cpu_to_learn(lessons)}
         for corpus, paths in corpora.items():
             rates[f"Scoring {corpus}"] = len(paths) / contender.cpu_to_score(paths)
+    return rates
+
+
+def scoring_in_turns(
+    contenders: dict[str, Contender], lessons: Labelled, corpora: dict[str, list[Path]]
+) -> Table:
+    """Messages per CPU-second. Each is scored once, in short turns, so that drift cancels out."""
+    for contender in contenders.values():
+        contender.learn_all(lessons)
+        contender.score_all([path for _, path in lessons[:TURN]])  # loads what it needs
+    rates = {}
+    for corpus, paths in corpora.items():
+        for path in paths:  # or the first to take its turn would pay for the disk
+            path.read_bytes()
+        scores: dict[str, set[float]] = {name: set() for name in contenders}
+        used = dict.fromkeys(contenders, 0.0)
+        for start in range(0, len(paths), TURN):
+            for name, contender in contenders.items():
+                before = contender.cpu_used()
+                scores[name].update(contender.score_all(paths[start : start + TURN]))
+                used[name] += contender.cpu_used() - before
+        if idle := [name for name, seen in scores.items() if len(seen) < 2]:
+            raise RuntimeError(f"{idle[0]} gave every message of {corpus} the same score")
+        rates[corpus] = {name: len(paths) / seconds for name, seconds in used.items()}
     return rates
 
 

@@ -17,9 +17,13 @@ from contextlib import ExitStack, closing
 from importlib.metadata import version
 from pathlib import Path
 
+from contrib.benchmarks.releases import teach
 from mailnb import SpamFilter
 from mailnb.learning.lesson import Lesson
 from mailnb.verdict import LABELS, Label
+from testbed.load import cpu_seconds
+from testbed.mail import ALICE
+from testbed.servers import mailnb
 from testbed.servers.process import HOST, Server, free_port, listening, require
 
 Labelled = list[tuple[Label, Path]]
@@ -86,6 +90,37 @@ class Mailnb(Contender):
             batch = messages[start : start + self.BATCH]
             self._filter.learn_many(self.USER, (Lesson.of(p.read_bytes(), k) for k, p in batch))
         self._filter.settle(self.USER)
+
+
+class Installed(Contender):
+    """The mailnb of any release, by its own `train` and its own Python. It scores in bulk only."""
+
+    SCORER = """
+import json, pathlib, sys, mailnb
+spam_filter, user = mailnb.SpamFilter(sys.argv[1]), sys.argv[2]
+for line in sys.stdin:
+    mail = (pathlib.Path(path).read_bytes() for path in json.loads(line))
+    print([float(spam_filter.score(user, raw).score) for raw in mail], flush=True)
+"""
+
+    def __init__(self, program: Path) -> None:
+        super().__init__()
+        self._site = mailnb.Mailnb(program=[program])
+        self.callback(shutil.rmtree, self._site.dir, ignore_errors=True)
+        self._python = program.with_name("python")
+
+    def learn_all(self, messages: Labelled) -> None:
+        teach(self._site, ((label, path.read_bytes()) for label, path in messages))
+        command = [self._python, "-IB", "-c", self.SCORER, self._site.db, ALICE]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._scorer = self.enter_context(subprocess.Popen(command, text=True, **pipes))
+
+    def cpu_used(self) -> float:
+        return cpu_seconds(self._scorer.pid)
+
+    def score_all(self, paths: list[Path]) -> list[float]:
+        print(json.dumps(list(map(str, paths))), file=self._scorer.stdin, flush=True)
+        return json.loads(self._scorer.stdout.readline())
 
 
 class Bogofilter(Contender):

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -62,14 +63,16 @@ def timed(command: list[str]) -> dict[str, float]:
     return {"s": round(seconds, 2), "CPU s": round(cpu, 2), "MB": round(used.ru_maxrss / 1000)}
 
 
-def measure(name: str, program: list[str], users: int) -> list[dict]:
+def measure(
+    name: str, program: list[str], users: int, commands: Iterable[str] = COMMANDS
+) -> list[dict]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mailnb.db")
         command = [*program, "--config", os.devnull, "--db", str(path)]
         fill(command, path, users)
         return [
             {"program": name, "command": words, **timed([*command, *words.split()])}
-            for words in COMMANDS
+            for words in commands
         ]
 
 
