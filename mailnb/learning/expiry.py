@@ -38,20 +38,23 @@ def expired(entries: list[Entry], size: int) -> list[Entry]:
 
 def _least_needed_first(entries: list[Entry]) -> list[Entry]:
     later: Counter[str | None] = Counter()
-    runs: dict[object, list[tuple[tuple[int, float], Entry]]] = defaultdict(list)
+    runs: dict[object, list[tuple[bool, bool, float, Entry]]] = defaultdict(list)
     for entry in reversed(entries):
-        # Age is counted within a class, so that a flood of one does not age the other.
-        age = later[entry.label] * (1 if entry.strong else 2) / max(entry.weight, 1)
         recent = entry.label is not None and later[entry.label] < RECENT
-        need = 2 if entry.reserved or recent else int(entry.weight > 0)
+        age = later.total() * (1 if entry.strong else 2) / max(entry.weight, 1)
         others = later.total() - later[entry.label]
-        runs[entry.label, others // RUN_BREAK].append(((need, -age), entry))
+        counted = bool(entry.weight or entry.reserved)
+        runs[entry.label, others // RUN_BREAK].append((recent, counted, age, entry))
         later[entry.label] += 1
     ranked = []
     for run in runs.values():
         room = RUN_SHARE * MAX_FEATURES
-        for (need, youth), entry in sorted(run, key=lambda each: each[0], reverse=True):
+        # A flood is the end of its run, so there the earliest have the first claim.
+        run.sort(
+            key=lambda each: (not each[0], not each[1], not each[3].reserved, each[3].position)
+        )
+        for recent, counted, age, entry in run:
             room -= entry.size
-            within_share = room >= 0 or bool(entry.reserved)
-            ranked.append(((bool(entry.label or need), within_share, need > 0, youth), entry))
+            worth = (True, counted, -age) if room >= 0 else (False, counted, room)
+            ranked.append(((bool(entry.label) or counted, recent, *worth), entry))
     return [entry for _, entry in sorted(ranked, key=lambda each: each[0])]

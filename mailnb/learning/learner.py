@@ -88,7 +88,8 @@ class Learner:
             if old.identity in earlier:
                 label, strong, kept = earlier[old.identity]
                 strong, kept = strong if label else 0, kept if label == "ham" and not strong else 0
-                new = old._replace(label=label, strong=strong, kept=kept, pinned=1, reserved=0)
+                new = old._replace(label=label, strong=strong, kept=kept, pinned=1)
+                new = new if label else new._replace(weight=0, reserved=0)
                 self._tally(old, new)
                 restored.append(new)
         self.ledger.put(restored)
@@ -189,8 +190,11 @@ def recounted(ledger: Ledger, old: Summary) -> tuple[Model, list[Entry]]:
     summary = Summary(old.spam, old.ham, old.kept, old.position, old.size)
     model = replay.run(range(len(examples)), summary)
     weights = dict(zip(examples, replay.weights, strict=True))
-    changed = (entry for entry in entries if entry.weight != weights.get(entry, 0))
-    return model, [entry._replace(weight=weights.get(entry, 0)) for entry in changed]
+    return model, [
+        entry._replace(weight=weight, reserved=int(entry.reserved or not weight))
+        for entry in entries
+        if (weight := weights.get(entry, 0)) != entry.weight
+    ]
 
 
 def _doubted(entry: Entry, senders_labels: Counter[str | None]) -> bool:

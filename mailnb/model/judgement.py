@@ -49,7 +49,7 @@ def judge(
         if own.summary.kept and evidence.origin[HAM] <= evidence.origin[SPAM]:
             alone = Evidence(layout, site_pairs, site.summary)
             if sub(*alone.doubted()) - _youth(site.summary) > sub(*_blended(blend)) - youth:
-                share = (1 - maturity**2) * own.summary.kept / own.summary.ham
+                share = (1 - maturity**4) * own.summary.kept / own.summary.ham
                 blend = [*((part * (1 - share), each) for part, each in blend), (share, alone)]
                 youth += share * (_youth(site.summary) - youth)
     points, doubt = _blended(blend)

@@ -29,10 +29,11 @@ class Model:
         # An experienced model takes small steps, yet a person's correction has to show at once.
         reliable = summary.surprises <= 5 + tuning.RELIABLE_SURPRISES * summary.labels
         correct = reliable and not doubted and summary.can_flag
-        correct = correct and _misjudged(evidence, label, summary)
+        correct = correct and _clearance(evidence, label, summary) < 0
         pairs = self._add(features, layout, pairs, label, weight)
         while correct and weight < tuning.MAX_WEIGHT:
-            if correct := _misjudged(Evidence(layout, pairs, summary), label, summary):
+            clearance = _clearance(Evidence(layout, pairs, summary), label, summary)
+            if correct := clearance < tuning.TAKEOVER_POINTS:  # for its near copies too
                 pairs = self._add(features, layout, pairs, label, tuning.UNIT)
                 weight += tuning.UNIT
         if label == "spam":
@@ -89,8 +90,7 @@ def tally(summary: Summary, layout: Layout, label: Label, before: Pairs, after: 
         summary.vocabulary[view] += int(features)
 
 
-def _misjudged(evidence: Evidence, label: Label, summary: Summary) -> bool:
-    points = sum(evidence.guarded_views()) - tuning.THRESHOLD_POINTS
-    if label == "ham":
-        return points >= 0
-    return points < tuning.youth(summary.spam, summary.ham, summary.kept)
+def _clearance(evidence: Evidence, label: Label, summary: Summary) -> float:
+    """How far the message is on the right side of the verdict."""
+    youth = tuning.youth(summary.spam, summary.ham, summary.kept) if label == "spam" else 0
+    return lead(sum(evidence.guarded_views()) - tuning.THRESHOLD_POINTS - youth, label)

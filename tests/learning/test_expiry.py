@@ -3,7 +3,7 @@ from mailnb.store.tables.ledger import Entry
 
 
 def test_forgotten_uncounted_and_weak_labels_go_first(monkeypatch):
-    monkeypatch.setattr(expiry, "MAX_FEATURES", 0)
+    monkeypatch.setattr(expiry, "KEPT_SHARE", 0)
     monkeypatch.setattr(expiry, "RECENT", 1)
     entries = [
         Entry(b"counted", "ham", strong=1, weight=1, size=1),

@@ -24,6 +24,7 @@ def undone_floods(corpora: Corpora) -> Iterator[str]:
         spam, ham = only("spam", rest), only("ham", rest + corpora.old + corpora["nvdimm"])
         floods = {
             "2,000 spam as ham": relabelled(spam[-2000:], "ham"),
+            "10,000 other ham as spam": relabelled(ham[-10_000:], "spam"),
             "20,000 spam as ham, its own among them": relabelled(spam[:20_000], "ham"),
             "20,000 ham as spam, its own among them": relabelled(ham[:20_000], "spam"),
         }

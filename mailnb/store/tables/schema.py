@@ -63,8 +63,8 @@ SEGMENTS = Table(
 # `label` is NULL once forgotten. `held` keeps weak labels off what a person forgot or undid.
 # `weight` is how many times the message is in the counts; `size` is the room that its features
 # take, and 0 once they have expired. `passive` marks mail that was merely kept, and `sender` is
-# a hash of the From address. `reserved` marks what was counted under an earlier label, whose
-# features an undo would need.
+# a hash of the From address. `reserved` marks what was counted before it was relabelled or
+# the ledger replayed, and so may be needed again after an undo.
 LEDGER = Table(
     "ledger",
     {
