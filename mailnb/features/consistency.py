@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_tz
+from functools import lru_cache
 
 from mailnb.addresses import registered_domain
 from mailnb.features.hashing import Tokens, View
@@ -65,6 +66,7 @@ def consistency_tokens(sent: Sent, content: Content) -> Tokens:
     return Tokens(View.CONSISTENCY, [fact.encode() for fact in facts])
 
 
+@lru_cache(maxsize=1024)
 def _domains(text: bytes) -> list[str]:
     return [registered_domain(host.decode()) for host in _HOST.findall(text.lower())]
 

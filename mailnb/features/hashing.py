@@ -59,23 +59,8 @@ class Tokens:
     halved: bool = False
 
 
-def hashed(tokens: Tokens) -> NDArray[np.uint64]:
-    """In the order of the text, with repeats. The top 24 bits are the ones to keep."""
-    pieces = []
-    if tokens.words:
-        words = np.fromiter(map(xxh3_64_intdigest, tokens.words), np.uint64, len(tokens.words))
-        if tokens.paired:
-            singles, words = words, words.repeat(2)[:-1]
-            words[1::2] = singles[:-1] * _PAIR_FACTOR + singles[1:]
-        pieces.append(words)
-    if len(tokens.grams) >= 4:
-        grams = _gram_hashes(tokens.grams)
-        pieces.append(grams.compress(_even(grams)) if tokens.halved else grams)
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0, np.uint64)])
-
-
 def named(tokens: Tokens) -> list[bytes]:
-    """The text of each of `hashed(tokens)`."""
+    """The text of each of the view's features in `numbered`."""
     words = tokens.words
     if tokens.paired and words:
         pairs = map(b" ".join, pairwise(words))
@@ -87,11 +72,27 @@ def named(tokens: Tokens) -> list[bytes]:
 
 
 def numbered(views: list[Tokens]) -> Features:
-    """A feature for each token, with repeats."""
-    hashes = [hashed(tokens) for tokens in views]
-    prefixes = np.array([tokens.view << VIEW_SHIFT for tokens in views], np.uint32)
-    features = (np.concatenate(hashes) >> 40).astype(np.uint32)
-    features |= prefixes.repeat([len(piece) for piece in hashes])
+    """A feature for each token, in the order of the text and with repeats."""
+    all_words: list[bytes] = []
+    for tokens in views:
+        all_words += tokens.words
+    word_hashes = np.fromiter(map(xxh3_64_intdigest, all_words), np.uint64, len(all_words))
+    pieces, prefixes = [word_hashes[:0]], [0]
+    end = 0
+    for tokens in views:
+        if tokens.words:
+            words = word_hashes[end : (end := end + len(tokens.words))]
+            if tokens.paired:
+                singles, words = words, words.repeat(2)[:-1]
+                words[1::2] = singles[:-1] * _PAIR_FACTOR + singles[1:]
+            pieces.append(words)
+            prefixes.append(tokens.view << VIEW_SHIFT)
+        if len(tokens.grams) >= 4:
+            grams = _gram_hashes(tokens.grams)
+            pieces.append(grams.compress(_even(grams)) if tokens.halved else grams)
+            prefixes.append(tokens.view << VIEW_SHIFT)
+    features = (np.concatenate(pieces) >> 40).astype(np.uint32)  # a hash's top 24 bits
+    features |= np.array(prefixes, np.uint32).repeat(list(map(len, pieces)))
     return features
 
 

@@ -1,6 +1,7 @@
 """The header's words, form and bytes. No date is read, nor the name of the receiving host."""
 
 import re
+from functools import lru_cache
 
 from mailnb.features.hashing import Tokens, View
 from mailnb.features.sent import Sent
@@ -13,6 +14,7 @@ GRAM_BYTES_OF_HOPS = 500
 
 _SEPARATORS = bytes.maketrans(b'<>()[]",;:@=/', b" " * 13)
 _NETWORK = re.compile(rb"[\[( ](((\d{1,3})\.\d{1,3})\.\d{1,3})\.\d")
+_ENDING = re.compile(rb"(?m)(?:^|(?<=\.))([^.\n]*+)\.([^.\n]*+)$")
 _SIGNER = re.compile(rb"\b[dsa]=[^;]*")
 _CHECK = re.compile(rb"\b(?:spf|dkim|dmarc|arc)=\w+")
 
@@ -20,24 +22,30 @@ _CHECK = re.compile(rb"\b(?:spf|dkim|dmarc|arc)=\w+")
 def header_tokens(sent: Sent, charset: str) -> list[Tokens]:
     route = [hop.sender + b" by " + hop.receiver for hop in sent.hops]
     route[:1] = [hop.sender for hop in sent.hops[:1]]
-    fields = [(name, _lasting_part(name, value)) for name, value in sent.values.items()]
 
     words = _tagged(b"received: ", b" ".join(hop[:200] for hop in route), 100)
     for hop in sent.hops:
         for networks in _NETWORK.findall(hop.sender):
             words += [b"network: " + network for network in networks]
     grams = [b"\n".join(hop[:160] for hop in route)[:GRAM_BYTES_OF_HOPS]]
-    for name, value in fields:
-        tag = name.encode() + b": "
-        grams.append(tag + value[:GRAM_BYTES_PER_FIELD])
-        if name != "subject":
-            text = utf8(header_text(value, charset)) if name in ("from", "to") else value
-            words += _tagged(tag, text, MAX_WORDS_PER_FIELD)
+    for name, value in sent.values.items():
+        own_words, own_grams = _field(name, value, charset if name in ("from", "to") else None)
+        words += own_words
+        grams.append(own_grams)
     return [
         Tokens(View.HEADER_WORDS, words),
         Tokens(View.HEADER_FORM, _form(sent)),
         Tokens(View.HEADER_BYTES, grams=b"\n".join(grams)),
     ]
+
+
+@lru_cache(maxsize=1024)  # over half of all fields were seen a moment ago
+def _field(name: str, value: bytes, charset: str | None) -> tuple[list[bytes], bytes]:
+    """Its words and its bytes. With a charset, the words are decoded."""
+    tag, value = name.encode() + b": ", _lasting_part(name, value)
+    text = value if charset is None else utf8(header_text(value, charset))
+    words = _tagged(tag, text, MAX_WORDS_PER_FIELD) if name != "subject" else []
+    return words, tag + value[:GRAM_BYTES_PER_FIELD]
 
 
 def _lasting_part(name: str, value: bytes) -> bytes:
@@ -57,21 +65,29 @@ def _lasting_part(name: str, value: bytes) -> bytes:
 
 def _tagged(tag: bytes, text: bytes, most: int) -> list[bytes]:
     words = text.lower().translate(_SEPARATORS).split()[:most]
-    for labels in [word.rsplit(b".", 2) for word in words if b"." in word]:
-        words += (b"." + labels[-1], labels[-2] + b"." + labels[-1])
-    return [tag + word for word in words]
+    if not words:
+        return words
+    # Joined and split again, which is several times as fast as a loop over the words.
+    joined = b"\n".join(words)
+    for second, last in _ENDING.findall(joined):
+        joined += b"\n.%s\n%s.%s" % (last, second, last)
+    return (tag + joined.replace(b"\n", b"\n" + tag)).split(b"\n")
+
+
+@lru_cache(maxsize=256)
+def _order(names: tuple[str, ...]) -> list[bytes]:
+    order = [name.encode() for name in names]
+    return [*order, *map(b" before ".join, zip([b"top", *order], [*order, b"end"], strict=True))]
 
 
 def _form(sent: Sent) -> list[bytes]:
-    order = [name.encode() for name in sent.order]
-    values = [hop.sender for hop in sent.hops] + list(sent.values.values())
     names = [b"first received"] + [b"received"] * len(sent.hops)
-    names[len(sent.hops) :] = [name.encode() for name in sent.values]
-    forms = form_of(b"\n".join(b"~" + value[:100] for value in values)).split(b"\n")
+    names[len(sent.hops) :] = map(str.encode, sent.values)
+    values = [hop.sender[:100] for hop in sent.hops] + [each[:100] for each in sent.values.values()]
+    forms = form_of(b"~" + b"\n~".join(values)).split(b"\n")
     return [
         b"%d hops" % len(sent.hops),
-        *order,
-        *map(b" before ".join, zip([b"top", *order], [*order, b"end"], strict=True)),
-        *(name + b" like " + form[1:41] for name, form in zip(names, forms, strict=False)),
+        *_order(tuple(sent.order)),
+        *[name + b" like " + form[1:41] for name, form in zip(names, forms, strict=False)],
         b"message-id of %d bytes" % sent.values.get("message-id", b"").find(b"@"),
     ]

@@ -31,16 +31,20 @@ class _Spelling(dict[int, str]):
 
 
 _SPELLING = _Spelling()
+_ASCII_SPELLING = bytes(ord(_SPELLING[code]) for code in range(128)).ljust(256)
 
 
 def words_of(text: str) -> list[bytes]:
+    if text.isascii():  # the same, five times as fast
+        return text.encode().translate(_ASCII_SPELLING).split()
     return text.translate(_SPELLING).encode().split()
 
 
 def form_of(data: bytes) -> bytes:
     """`Order #1234, now!` has the form `Aa #9, a!`."""
-    forms = np.frombuffer(data.translate(_FORMS), np.uint8)
-    return forms[:1].tobytes() + forms[1:].compress(forms[1:] != forms[:-1]).tobytes()
+    forms = np.frombuffer(shapes := data.translate(_FORMS), np.uint8)
+    rest = forms[1:]
+    return shapes[:1] + rest.compress(rest != forms[:-1]).tobytes()
 
 
 def utf8(text: str) -> bytes:

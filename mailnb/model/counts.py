@@ -68,17 +68,13 @@ def compacted(segments: list[Counts]) -> list[Counts]:
 
 
 def look_up(segments: Sequence[Counts], features: Features) -> Pairs:
-    order = features.argsort()  # searching in order is twice as fast
-    wanted = features.take(order)
     pairs = np.zeros((len(features), 2), np.int16)
     for segment in filter(len, segments):
-        places = segment.features.searchsorted(wanted)
+        places = segment.features.searchsorted(features)
         found = packed(segment.pairs).take(places, mode="clip")
-        found *= segment.features.take(places, mode="clip") == wanted
+        found *= segment.features.take(places, mode="clip") == features
         pairs += found.view(np.int16).reshape(-1, 2)
-    unsorted = np.empty_like(pairs)
-    packed(unsorted)[order] = packed(pairs)
-    return unsorted
+    return pairs
 
 
 def packed(pairs: Pairs) -> NDArray[np.int32]:
