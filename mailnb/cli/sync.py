@@ -25,6 +25,7 @@ from mailnb.mailboxes.accounts import Account, accounts_of, all_accounts
 from mailnb.printable import printable
 from mailnb.server import heap
 from mailnb.settings import Settings
+from mailnb.settings.location import name_of
 
 
 @click.command()
@@ -67,8 +68,8 @@ def sync(
     logging.basicConfig(format="%(message)s")
     with closing(Runner(context.db, settings, dry_run=dry_run)) as runner:
         # A database that cannot be opened is an error now, and only once.
-        with runner.borrow() as spam:
-            teller = _Teller(runner, spam.db.name, dry_run=dry_run)
+        with runner.borrow():
+            teller = _Teller(runner, name_of(context.db), dry_run=dry_run)
         if once:
             reports = _run_once(runner, accounts)
             teller.print_all(reports, as_json=as_json)

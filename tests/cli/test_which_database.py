@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from mailnb.cli import cli
 from mailnb.store.factory import stored_version
 from testbed.mail import ALICE, spam
+from testbed.people import MaildirPerson
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
 from testbed.shell import Shell
 
@@ -36,3 +37,12 @@ def test_a_mistyped_url_in_the_settings_is_not_taken_for_a_file(tmp_path, db):
     command = ["--config", str(config), "train", "--user", ALICE, "--spam", "-"]
     assert "postgresql://USER@HOST" in CliRunner().invoke(cli, command, input=spam()).stderr
     assert list(tmp_path.iterdir()) == [config]
+
+
+def test_a_dry_run_of_sync_makes_none(location, tmp_path):
+    person = MaildirPerson(tmp_path / "Maildir")
+    person.gets("Junk")
+    command = ("sync", "--once", "--dry-run", "--user", ALICE, "--maildir", person.maildir)
+    assert "would learn 1" in Shell(location).run(*command).stdout
+    assert not stored_version(location)
+    assert list(tmp_path.iterdir()) == [person.maildir]

@@ -23,9 +23,10 @@ from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.mailbox import Stop
 from mailnb.printable import printable
 from mailnb.settings import Settings
+from mailnb.settings.location import MEMORY
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
-from mailnb.store.factory import connect
+from mailnb.store.factory import connect, stored_version
 from mailnb.store.tables.leases import AccountKey
 
 # Each has a connection to the database and a cache of models.
@@ -45,7 +46,7 @@ log = logging.getLogger(__name__)
 
 class Runner:
     def __init__(self, db: str, settings: Settings, *, dry_run: bool = False) -> None:
-        self._db = db
+        self._db = MEMORY if dry_run and not stored_version(db) else db
         self._settings = settings
         self._dry_run = dry_run
         self._filters: LifoQueue[SpamFilter | None] = LifoQueue()
