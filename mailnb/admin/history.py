@@ -1,6 +1,8 @@
 """Picks changes of label out of the history."""
 
+import heapq
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -12,7 +14,10 @@ from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.tables.history import EVENT_COLUMNS, Event, Query
 
-__all__ = ["Event", "Selection", "latest"]
+__all__ = ["Event", "Selection", "every", "latest"]
+
+EVENTS_HELD = 10_000
+_IN_TIME = attrgetter("at", "position")
 
 
 @dataclass(frozen=True)
@@ -52,20 +57,26 @@ class Selection:
         return query
 
 
-def latest(spam_filter: SpamFilter, selection: Selection, limit: int | None) -> list[Event]:
-    """The latest `limit` events, or all. The newest comes first."""
+def every(spam_filter: SpamFilter, selection: Selection) -> Iterator[Event]:
+    """The oldest comes first. A site may have millions, so few are held at a time."""
+    queries = [selection.query(spam_filter.db, user) for user in selection.users(spam_filter)]
+    streams = (query.stream(max(10, EVENTS_HELD // len(queries))) for query in queries)
+    return heapq.merge(*streams, key=_IN_TIME)
+
+
+def latest(spam_filter: SpamFilter, selection: Selection, limit: int) -> list[Event]:
+    """The newest comes first."""
     found: list[Event] = []
     with spam_filter.db.snapshot():
         users = selection.users(spam_filter)
-        if limit is not None and selection == Selection(None, selection.since, selection.until):
+        if selection == Selection(None, selection.since, selection.until):
             everyones = _latest_of_all(spam_filter.db, selection, limit)
             if {event.owner for event in everyones}.issubset(users):
                 return everyones
         for user in users:
             found += selection.query(spam_filter.db, user).events(limit)
-            if limit is not None:
-                found = _newest_first(found)[:limit]
-    return _newest_first(found)
+            found = _newest_first(found)[:limit]
+    return found
 
 
 def _latest_of_all(db: Database, period: Selection, limit: int) -> list[Event]:
@@ -77,7 +88,7 @@ def _latest_of_all(db: Database, period: Selection, limit: int) -> list[Event]:
 
 
 def _newest_first(events: list[Event]) -> list[Event]:
-    return sorted(events, key=attrgetter("at", "position"), reverse=True)
+    return sorted(events, key=_IN_TIME, reverse=True)
 
 
 def _is_note_of(note: str, wanted: str) -> bool:

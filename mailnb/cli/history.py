@@ -2,16 +2,16 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
-from mailnb.admin.history import Event, Selection, latest
+from mailnb.admin.history import Event, Selection, every, latest
 from mailnb.admin.undo import Undo
 from mailnb.admin.whose_model import scoring_warnings
 from mailnb.cli.common.context import Context
-from mailnb.cli.common.output import json_option, json_time, print_json, shown_time, tracking
+from mailnb.cli.common.output import json_option, json_time, shown_time, tracking
 from mailnb.cli.common.selecting import since_option, text_option, time_option, user_option
 from mailnb.cli.common.whose_model import print_warnings
 from mailnb.printable import printable
@@ -58,17 +58,18 @@ def history(context: Context, /, limit: int, as_json: bool, **conditions: Any) -
     with context.open_filter() as spam_filter:
         if selection.user is not None:
             print_warnings(scoring_warnings(spam_filter, selection.user))
-        found = latest(spam_filter, selection, limit + 1 if limit else None)
-    shown = found[: limit or None][::-1]
-    if as_json:
-        more = len(found) > len(shown)
-        print_json({"db": spam_filter.db.name, "events": list(map(_as_json, shown)), "more": more})
-    elif not shown:
-        click.echo(f"Nothing in the history of {spam_filter.db.name} matches.")
-    else:
+        db, found = spam_filter.db.name, latest(spam_filter, selection, limit + 1)
+        shown = reversed(found[:limit]) if limit else every(spam_filter, selection)
+        more = len(found) > limit > 0
+        if as_json:
+            _begin_json(db, map(_as_json, shown))
+            click.echo(f'"more": {json.dumps(more)}}}')
+            return
+        if not found:
+            click.echo(f"Nothing in the history of {db} matches.")
         for event in shown:
             _print_event(event)
-        if len(found) > len(shown):
+        if more:
             click.echo(f"These are the latest {limit}. For all, add --limit 0.")
 
 
@@ -115,14 +116,19 @@ def undo_command(
 
 
 def _undo_as_json(undo: Undo, db: str, *, agreed: bool) -> None:
-    """Piece by piece, since a site's history may run to millions of events."""
-    write = sys.stdout.write
-    write(f'{{"db": {json.dumps(db)}, "events": [')
-    for number, (event, label) in enumerate(undo.preview()):
-        write(f"{',' * bool(number)}\n  {json.dumps(_as_json(event) | {'afterwards': label})}")
+    _begin_json(db, (_as_json(event) | {"afterwards": label} for event, label in undo.preview()))
     if agreed:
         undo.run(tracking("Undoing"))
-    click.echo(f'\n], "undone": {undo.changes if agreed else 0}}}')
+    click.echo(f'"undone": {undo.changes if agreed else 0}}}')
+
+
+def _begin_json(db: str, events: Iterable[dict[str, object]]) -> None:
+    """All but the last key, piece by piece: a site's history may run to millions of events."""
+    write = sys.stdout.write
+    write(f'{{"db": {json.dumps(db)}, "events": [')
+    for number, event in enumerate(events):
+        write(f"{',' * bool(number)}\n  {json.dumps(event)}")
+    write("\n], ")
 
 
 def _print_event(event: Event, ending: str = "") -> None:

@@ -5,6 +5,7 @@ from datetime import datetime
 import pytest
 
 from mailnb import SpamFilter
+from mailnb.admin import history
 from mailnb.learning.lesson import Lesson, Outcome
 from testbed.contents import assert_counts_are_the_ledgers_sum, contents
 from testbed.mail import ALICE, BOB, message, new_spam, trained_filter
@@ -146,3 +147,23 @@ def test_a_value_that_the_history_shortened_is_still_found(shell, option):
     teach(shell, ALICE, message(Message_ID=f"<{long}>"), "spam", long + "/")
     assert shell.json("undo", option, "b" + long, "--yes")["undone"] == 0
     assert shell.json("undo", option, long, "--yes")["undone"] == 1
+
+
+def test_the_whole_history_comes_in_order_and_a_few_rows_at_a_time(location, monkeypatch):
+    def counted(sql, *values):
+        rows = read(sql, *values)
+        sizes.append(len(rows))
+        return rows
+
+    monkeypatch.setattr(history, "EVENTS_HELD", 20)
+    subjects, sizes = [f"Note {number}" for number in range(50)], []
+    with SpamFilter(location) as spam_filter:
+        for number, subject in enumerate(subjects):
+            lesson = Lesson.of(message(subject, subject=subject), "ham", source="train")
+            spam_filter.learn_many(BOB if number % 3 else ALICE, [lesson])
+        read = spam_filter.db.rows
+        monkeypatch.setattr(spam_filter.db, "rows", counted)
+        assert len(list(history.every(spam_filter, history.Selection()))) == 50
+    assert max(sizes) == 10
+    found = Shell(location).json("history", "--limit", 0)
+    assert ([event["subject"] for event in found["events"]], found["more"]) == (subjects, False)

@@ -1,6 +1,6 @@
 """The record of each change of label. Write inside the owner's transaction."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
 
 from mailnb.store.database import Database, Value
@@ -79,6 +79,14 @@ class Query:
         limit = "" if latest is None else f" LIMIT {latest:d}"
         sql = f"SELECT {EVENT_COLUMNS} {self._from} ORDER BY position DESC{limit}"
         return list(map(Event._make, reversed(self._db.rows(sql, self._values))))
+
+    def stream(self, at_once: int) -> Iterator[Event]:
+        """Oldest first. Between two reads it holds nothing of the database."""
+        sql = f"SELECT {EVENT_COLUMNS} {self._from} AND position > ? ORDER BY position LIMIT ?"
+        position = -1
+        while rows := self._db.rows(sql, [*self._values, position, at_once]):
+            yield from map(Event._make, rows)
+            position = Event._make(rows[-1]).position
 
 
 def events(db: Database, owner: str) -> list[Event]:
