@@ -7,7 +7,8 @@ in Junk was put there by a person if an ordinary folder has.
 A gap does not say which message made it. On a site that does not file flagged mail, one that a
 person junked and deleted makes a gap too, but that one is also missing from an ordinary folder.
 So a rescue counts only once more has entered Junk than the ordinary folders have lost: that is
-the proof that delivery files mail there. `State.landings` carries it from pass to pass.
+the proof that delivery files mail there. `State.landings` carries it from pass to pass. Until
+anything speaks against it, a message's own dates are proof enough.
 """
 
 import math
@@ -23,6 +24,8 @@ from mailnb.mailboxes.mailbox import Passed
 # Delivery files an account's flagged mail if this share of the latest landed in Junk.
 NEARLY_ALL = 0.9
 LANDINGS = 50
+# No delivery takes so long to file a message, and no person is much quicker.
+HUMAN_SECONDS = 3
 
 
 class Stranger(NamedTuple):
@@ -144,7 +147,10 @@ def _filing(
     spotless = all(earlier + landings)
     # Where there is reason to doubt it, the messages themselves must show that they were moved.
     shown = all(landings) and all(each.newcomer.came_late for each in passed)
-    newly = proved and traffic.junk.least > 0 and (shown or (spotless and not others_file))
+    unsuspected = spotless and not others_file
+    # With no other doubt, a deletion from the inbox need not hold up a plain rescue.
+    plain = bool(passed) and all(_wait(each) >= HUMAN_SECONDS for each in passed)
+    newly = traffic.junk.least > 0 and ((proved and shown) or (unsuspected and (proved or plain)))
     sure = newly or (bool(earlier) and _reach_junk(earlier, landings))
     return _Filing(landings + [True] * len(passed) * sure, proved, spotless, sure)
 
@@ -162,7 +168,7 @@ def _junked(found: Sequence[Stranger], gaps: Passed, state: State) -> list[Stran
     passed = _passed_through(found, gaps, state, Side.ORDINARY)
     if len(passed) < min(gaps.least, len(found)):
         # It is spam whoever put it there, so one without a gap need not cost all the others theirs.
-        passed = sorted(found, key=lambda each: each.newcomer.received - each.newcomer.saved)
+        passed = sorted(found, key=_wait, reverse=True)
         return [each for each in passed[: gaps.least] if each.newcomer.came_late]
     return [each for each in passed if each.newcomer.came_late or not state.others_file]
 
@@ -176,6 +182,11 @@ def _passed_through(
         (earlier if _hid(each, state, side) else fresh).append(each)
     late = [each for each in fresh if each.newcomer.came_late]
     return earlier + (fresh if len(fresh) <= gaps.least else late if len(late) <= gaps.most else [])
+
+
+def _wait(stranger: Stranger) -> float:
+    """From its delivery until it came to its folder."""
+    return stranger.newcomer.saved - stranger.newcomer.received
 
 
 def _hid(stranger: Stranger, state: State, side: Side) -> bool:

@@ -130,6 +130,16 @@ def test_a_rescue_that_a_deletion_puts_in_doubt_is_learned_once_flagged_mail_lan
     assert user.labels(rescues(user)) == [STRONG_HAM]
 
 
+def test_a_deletion_does_not_hold_up_a_first_rescue_that_its_dates_show(new_person):
+    person = new_person()
+    deleted = person.gets()
+    person.sync()
+    person.move(deleted, "INBOX", "Trash")
+    code = person.gets("Junk", headers=FLAGGED, days_ago=10 / DAY)
+    person.move(code, "Junk", "INBOX")
+    assert person.labels(code) == [STRONG_HAM]
+
+
 def test_when_the_sieve_rule_breaks_nothing_is_rescued(user):
     landed = [user.gets("Junk", headers=FLAGGED) for _ in range(20)]
     user.sync()
