@@ -13,7 +13,7 @@ from mailnb.doctor.findings import Finding, Status
 from mailnb.doctor.upstream import check_upstream
 from mailnb.errors import MailnbError
 from mailnb.feedback.changes.unseen import NEARLY_ALL
-from mailnb.feedback.status import AccountStatus, account_status, reversal_warning
+from mailnb.feedback.status import AccountStatus, account_status, bin_warnings, reversal_warning
 from mailnb.mailboxes.accounts import Account, server_accounts
 from mailnb.mailboxes.imap.mailbox import Imap
 from mailnb.mailboxes.mailbox import Cursor, Folder, FolderError, Glimpse, Mailbox
@@ -41,6 +41,8 @@ def check_records(spam_filter: SpamFilter, account: Account) -> Iterator[Finding
     yield Finding("filing", *_filing(status, spam_filter, account))
     if warning := reversal_warning(spam_filter, account):
         yield Finding("reversals", Status.WARNING, warning)
+    for warning in bin_warnings(spam_filter, account):
+        yield Finding("folders", Status.WARNING, warning)
     if status.last_move_at:
         yield Finding("last move", Status.OK, f"Learned {_when(status.last_move_at)}.")
     else:

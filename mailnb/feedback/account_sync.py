@@ -14,6 +14,7 @@ from pathlib import Path
 
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.bodies import Bodies
+from mailnb.feedback.changes import bins
 from mailnb.feedback.changes.compare import begun, compare, is_quiet
 from mailnb.feedback.changes.look import Look
 from mailnb.feedback.changes.reading import Reader
@@ -144,8 +145,8 @@ class AccountSync:
         report.first |= not records.state.started_at
         records.state.lone |= self.account.filter
         in_first_sync = not records.state.started_at or bool(records.state.unfinished)
-        folders = mailbox.folders()
-        look = self._compare(mailbox, records, folders, report, now)
+        look = self._compare(mailbox, records, mailbox.folders(), report, now)
+        folders = look.folders
         # After the inbox, so that whatever a reply there answers has been seen.
         if not look.failure:
             self._read_sent(mailbox, records, folders, report)
@@ -181,9 +182,12 @@ class AccountSync:
         report: Report,
         now: float,
     ) -> Look:
-        with self._borrow() as spam:
-            ours = believed(spam.users, self.account.user, lone=records.state.lone)
-        look = Reader(mailbox, records, now, believed=ours, alive=self._alive).look(folders)
+        look = self._look(mailbox, records, folders, now)
+        state, settings = records.state, self._settings.sync
+        if look.readings and (found := bins.new_bins(look, state, records.messages, settings)):
+            state.bins = state.bins + found
+            report.warnings += map(bins.warning, found)
+            look = self._look(mailbox, records, folders, now)
         report.errors += look.problems.values()
         if is_quiet(look, records.state):
             records.state = begun(look, records.state, now)
@@ -203,6 +207,12 @@ class AccountSync:
         }
         look.readings.clear()  # they take more memory than all else in a first sync
         return look
+
+    def _look(self, mailbox: Mailbox, records: Records, folders: list[Folder], now: float) -> Look:
+        with self._borrow() as spam:
+            ours = believed(spam.users, self.account.user, lone=records.state.lone)
+        reader = Reader(mailbox, records, now, believed=ours, alive=self._alive)
+        return reader.look(bins.doubted(folders, records.state, self._settings.sync))
 
     def _read_sent(
         self, mailbox: Mailbox, records: Records, folders: list[Folder], report: Report

@@ -75,6 +75,8 @@ class State(msgspec.Struct):
     saved_at: float = 0
     # How far each Sent folder has been read.
     sent: dict[str, Cursor] = {}
+    # The folders that have shown themselves to hold deleted mail.
+    bins: list[str] = []
 
     def in_first_sync(self, folder: Folder) -> bool:
         return not self.started_at or folder.name in self.unfinished

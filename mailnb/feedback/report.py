@@ -50,7 +50,7 @@ class Report:
 
     @property
     def eventful(self) -> bool:
-        return bool(self.taught or self.skipped or self.junked or self.errors)
+        return bool(self.taught or self.skipped or self.junked or self.warnings or self.errors)
 
     @property
     def worth_telling(self) -> bool:

@@ -4,8 +4,10 @@ import time
 from typing import NamedTuple
 
 from mailnb.feedback import reversals
+from mailnb.feedback.changes import bins
 from mailnb.feedback.records import decode_state
 from mailnb.mailboxes.accounts import Account
+from mailnb.mailboxes.roles import is_named
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
@@ -41,6 +43,15 @@ def reversal_warning(spam: SpamFilter, account: Account) -> str | None:
     if alarm and recent and reversals.still_stands(spam, account.user, alarm):
         return reversals.warning(spam, account.user, alarm)
     return None
+
+
+def bin_warnings(spam: SpamFilter, account: Account) -> list[str]:
+    """Until the settings say what each is, or it is gone."""
+    state = decode_state(AccountRows(spam.db, account.user, account.key).state()[1])
+    unread = (name for name in state.bins if name in state.unread_folders)
+    return [
+        bins.warning(name) for name in unread if not is_named([name], spam.settings.sync.ignore)
+    ]
 
 
 def note_pass(db: Database, account: Account, error: str | None, *, completed: bool) -> None:

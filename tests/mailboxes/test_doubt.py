@@ -2,6 +2,7 @@
 
 import pytest
 
+from mailnb.feedback.status import bin_warnings
 from testbed.mail import ALICE, trained_filter
 from testbed.people import (
     ANSWERED,
@@ -47,6 +48,38 @@ def test_emptying_junk_under_lazy_expunge_teaches_nothing(extra, keeps):
         assert {found, junked} <= set(person.holds(keeps).values())
         for viewer in (person, on_disk):
             assert viewer.labels(found, junked) == [WEAK_SPAM, STRONG_SPAM]
+
+
+def test_a_lazy_expunge_folder_of_any_name_is_known_once_junk_is_emptied():
+    with Dovecot(extra=LAZY.format("Attic")) as dovecot:
+        person = ImapPerson(dovecot, "alice")
+        spams = [person.gets("Junk") for _ in range(12)]
+        person.sync()
+        person.client.delete_messages(list(person.holds("Junk")))
+        person.client.expunge()
+        [warning] = person.sync().warnings
+        assert "Attic" in warning
+        assert bin_warnings(person.spam, person.account) == [warning]
+        later, unwanted = person.gets("Junk"), person.gets()
+        person.sync()
+        person.expunge(later, "Junk")
+        person.expunge(unwanted, "INBOX")
+        assert person.labels(*spams, later, unwanted) == [WEAK_SPAM] * 13 + [None]
+        person.move(later, "Attic", "INBOX")
+        assert person.labels(later) == [STRONG_HAM]
+
+
+@pytest.mark.parametrize(
+    ("target", "left", "ordinary"), [("INBOX", 0, ()), ("News", 1, ()), ("News", 0, ("News",))]
+)
+def test_other_rescues_of_many_teach(new_person, target, left, ordinary):
+    person = new_person("maildir")
+    person.configure(ordinary=ordinary)
+    wanted = [person.gets("Junk") for _ in range(12)][left:]
+    person.sync()
+    for raw in wanted:
+        person.move(raw, "Junk", target)
+    assert set(person.labels(*wanted)) == {STRONG_HAM}
 
 
 @pytest.mark.parametrize("where", ["dovecot", "maildir"])
