@@ -4,6 +4,7 @@ Whatever is named is in the message itself or among the owner's own labels. Of t
 leaves only points, and those only for features that several users have in common.
 """
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -12,13 +13,13 @@ from mailnb.features import VIEWS, Features, describe
 from mailnb.features.hashing import VIEW_SHIFT, View
 from mailnb.features.kinds import Form, kind_of
 from mailnb.learning.lesson import sender_hash
-from mailnb.mail.author import read_author
 from mailnb.mail.content import read_content
 from mailnb.mail.headers import first
 from mailnb.model.judgement import BASE_SCORE, Judgement
 from mailnb.model.model import lead
 from mailnb.model.tuning import POINTS_PER_SCORE
 from mailnb.rulings.case import Letter, Ruling
+from mailnb.rulings.proof import Proof
 from mailnb.store.tables.ledger import Ledger
 from mailnb.verdict import Explanation, Label, Reason
 
@@ -27,14 +28,15 @@ ALIKE = 0.3
 UNTAUGHT = "untaught kind"
 
 _READABLE = (View.SUBJECT, View.TEXT_WORDS, View.SENDER, View.SIGNERS, View.LINKS, View.NAME)
+_SHAPE = re.compile(r" like |\*")
 _ASPECTS = {
-    "wording": (View.SUBJECT, View.TEXT_WORDS, View.TEXT_BYTES, View.ALL_WORDS),
-    "sender": (View.SENDER, View.SIGNERS, View.NAME, View.STANDING),
-    "links": (View.LINKS,),
-    "layout": (View.STRUCTURE, View.TEXT_FORM),
-    "way of sending": (View.HEADER_WORDS, View.HEADER_FORM, View.HEADER_BYTES, View.CONSISTENCY),
+    "its wording": (View.SUBJECT, View.TEXT_WORDS, View.TEXT_BYTES, View.ALL_WORDS),
+    "its sender": (View.SENDER, View.SIGNERS, View.NAME, View.STANDING),
+    "its links": (View.LINKS,),
+    "its layout": (View.STRUCTURE, View.TEXT_FORM),
+    "how it was sent": (View.HEADER_WORDS, View.HEADER_FORM, View.HEADER_BYTES, View.CONSISTENCY),
 }
-_FORMS = {Form.LETTER: "plain mail", Form.NOTICE: "notices", Form.NEWSLETTER: "newsletters"}
+_FORMS = {Form.LETTER: "messages", Form.NOTICE: "notices", Form.NEWSLETTER: "newsletters"}
 _VERBS: dict[Label, str] = {"spam": "junked", "ham": "kept"}
 
 
@@ -75,7 +77,7 @@ def _reasons(letter: Letter, judgement: Judgement) -> list[Reason]:
     for feature, share in zip(letter.features.tolist(), np.asarray(shares).tolist(), strict=True):
         view = feature >> VIEW_SHIFT
         key = View.TEXT_WORDS if view == View.ALL_WORDS else view, names[feature]
-        is_a_shape = key[1].startswith('"') or (view in _READABLE[2:] and " like " in key[1])
+        is_a_shape = key[1].startswith('"') or (view in _READABLE[2:] and _SHAPE.search(key[1]))
         if share and key[0] in _READABLE and not is_a_shape:
             points[key] = points.get(key, 0) + share / POINTS_PER_SCORE
     reasons = [Reason(VIEWS[view], text, value) for (view, text), value in points.items()]
@@ -88,20 +90,22 @@ def _sentence(
     verdict, kind = judgement.verdict, kind_of(letter.features)
     if not judgement.can_flag:
         return "Too little has been learned yet to call anything spam."
-    sender = sender_hash(read_author(letter.message.fields).address)
-    from_sender = ledger.labels_from(sender) if sender else Counter()
-    new = "" if from_sender["spam"] or from_sender["ham"] else "first "
+    # Naming a trusted sender would vouch for a forgery.
+    doubted = letter.proof in (Proof.FAILED, Proof.AMBIGUOUS)
+    from_sender = Counter() if doubted else ledger.labels_from(sender_hash(letter.author.address))
     if verdict.unsure and verdict.score < verdict.threshold and kind:
         signed = kind.standing and first(letter.message.fields, "dkim-signature")
-        whom = "a signed sender" if signed else "this sender"
+        whom = "a signed sender" if signed and not doubted else "this sender"
+        known = from_sender["spam"] or from_sender["ham"]
+        new = "" if known else f"To the filter, this is the first mail from {whom}. "
         return (
-            f"This is {new}mail from {whom}. It looks like spam, but you have kept too little "
-            f"mail of its kind ({_FORMS[kind.form]}) to be sure, so it was let through."
+            f"{new}It looks like spam, but you have kept too few {_FORMS[kind.form]} of its kind "
+            "to be sure, so it was let through."
         )
     if verdict.unsure:
         return "It looks like spam, but too little wanted mail has been learned to be sure."
     if not verdict.is_spam and sum(views) > 0:
-        return f"It is somewhat like spam in its {_aspects(views, 'spam')}, but not enough to junk."
+        return f"Going by {_aspects(views, 'spam')}, it is a little like spam: not enough to junk."
     label: Label = "spam" if verdict.is_spam else "ham"
     if from_sender[label] > from_sender["ham" if verdict.is_spam else "spam"]:
         return f"It is from the sender of {_messages(from_sender[label])} that you {_VERBS[label]}."
@@ -110,7 +114,7 @@ def _sentence(
     if not (aspects := _aspects(views, label)):
         return "Nothing in it is like the spam that has been learned."
     who = "you" if lead(own, label) >= lead(sum(views), label) / 2 else "several people here"
-    return f"In its {aspects} it is like mail that {who} {_VERBS[label]}."
+    return f"Going by {aspects}, it is like mail that {who} {_VERBS[label]}."
 
 
 def _aspects(views: list[float], label: Label) -> str:

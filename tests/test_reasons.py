@@ -1,6 +1,7 @@
 import pytest
 
 from mailnb import SpamFilter
+from mailnb.settings import Settings
 from testbed.mail import ALICE, ham, message, new_spam, spam, trained_filter
 from testbed.shell import Shell
 
@@ -28,6 +29,15 @@ def test_it_knows_a_sender(spam_filter):
     assert told.sentence == "It is from the sender of 3 messages that you kept."
 
 
+def test_it_does_not_vouch_for_a_forged_sender(spam_filter, tmp_path):
+    spam_filter.learn(ALICE, message("Rehearsal", From="dora@choir.test"), "ham")
+    raw = message("Rehearsal again", From="dora@choir.test")
+    with SpamFilter(tmp_path / "db", Settings(trusted_authserv_ids=("mx",))) as trusting:
+        assert "from the sender of" in trusting.explain(ALICE, raw).sentence
+        forged = b"Authentication-Results: mx; dmarc=fail\r\n" + raw
+        assert "from the sender of" not in trusting.explain(ALICE, forged).sentence
+
+
 def test_an_empty_model_says_so():
     with SpamFilter(":memory:") as empty:
         assert empty.explain(ALICE, spam()).sentence.startswith("Too little has been learned")
@@ -40,7 +50,7 @@ def test_reasons_are_words_senders_and_links(spam_filter, raw):
     assert words and all(word.split()[0] in told.text.lower() for word in words)
     readable = {"subject", "text words", "sender", "signers", "links", "name"}
     assert {reason.view for reason in told.reasons} <= readable
-    assert not [reason for reason in told.reasons if '"' in reason.text]
+    assert not [reason for reason in told.reasons if {'"', "*"} & set(reason.text)]
 
 
 def test_the_command_leads_with_the_sentence(spam_filter, tmp_path):
