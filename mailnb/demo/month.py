@@ -30,7 +30,8 @@ ALICE, BOB, CAROL, DAVE, ERIN = TRAINED_USERS = [
 ]
 NEWCOMER = "frank@example.org"
 USERS = [*TRAINED_USERS, NEWCOMER]
-WANTED = ("ham", "newsletter", "wanted_offer", "wanted_alert")
+WANTED = ("ham", "newsletter", "wanted_offer", "wanted_alert", "stranger", "reply")
+ALICES_QUESTION = [("to", b"sales@pharmacy.example"), ("message-id", b"<prices@example.org>")]
 
 # Alice's mail beside the usual, by how many days ago it came.
 ALICES_OWN: dict[int, Kind] = {
@@ -42,6 +43,8 @@ ALICES_OWN: dict[int, Kind] = {
     9: "wanted_alert",
     6: "new_spam",
     5: "newsletter",
+    2: "stranger",
+    1: "reply",
 }
 
 
@@ -89,6 +92,7 @@ class Month:
         for user in USERS:
             self._move_in(user)
         self._filter.update_site_model(force=True)
+        self._filter.rulings.note_sent(ALICE, [ALICES_QUESTION])
         for days_ago in range(DAYS, 0, -1):
             self._day(days_ago)
         self._today()

@@ -13,7 +13,17 @@ from importlib.resources import files
 from random import Random
 from typing import Any, Literal
 
-Kind = Literal["ham", "spam", "new_spam", "newsletter", "wanted_offer", "wanted_alert", "wave"]
+Kind = Literal[
+    "ham",
+    "spam",
+    "new_spam",
+    "newsletter",
+    "wanted_offer",
+    "wanted_alert",
+    "stranger",
+    "reply",
+    "wave",
+]
 
 _FIRST_DATE = datetime(2025, 3, 3, 8, tzinfo=UTC)
 

@@ -85,6 +85,7 @@ def test_find_a_junked_message_read_why_and_rescue_it(browser):
 def test_the_demo_shows_every_feature_and_fits_a_phone(browser):
     expected = {
         "": "Not spam",
+        "mail": "Delivered, unsure",
         "learned": "moved to Junk",
         "senders": "Blocked",
         "admin/": "alcie@example.org",
