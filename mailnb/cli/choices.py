@@ -98,7 +98,7 @@ def preferences(
     Example:
       mailnb preferences --user alice@example.org --threshold 7 --digest weekly
     """
-    with context.open_filter(create=bool(threshold or digest)) as spam_filter:
+    with context.open_filter() as spam_filter:
         if threshold is not None:
             choices.set_threshold(spam_filter, user, _score(threshold))
         if digest is not None:
@@ -132,7 +132,7 @@ def _edit(
 ) -> None:
     if remove and not senders:
         raise click.UsageError("Name the entries to remove.")
-    with context.open_filter(create=bool(senders) and not remove) as spam_filter:
+    with context.open_filter() as spam_filter:
         owner = None if user is None else spam_filter.users.resolve(user)
         whose = f"the {kind} list of {owner or 'the site'}"
         done = ""

@@ -12,9 +12,14 @@ FORGED = message(from_=FRIEND)
 PROVEN = b"Authentication-Results: mx; dmarc=pass header.from=example.com\r\n" + FORGED
 
 
+def made(db):
+    SpamFilter(db).close()
+    return db
+
+
 def site(tmp_path, settings="", db=None):
     (tmp_path / "settings").write_text(f'trusted_authserv_ids = ["mx"]\n{settings}')
-    return Shell(db or tmp_path / "mail.db", tmp_path / "settings")
+    return Shell(made(db or tmp_path / "mail.db"), tmp_path / "settings")
 
 
 def rule(shell, raw, user=ALICE):
@@ -48,7 +53,7 @@ def test_a_stored_allow_needs_proof_and_explain_says_when_it_lacks_it(tmp_path):
 
 
 def test_without_a_trusted_host_allow_says_what_is_missing(tmp_path):
-    shell = Shell(tmp_path / "mail.db")
+    shell = Shell(made(tmp_path / "mail.db"))
     assert "trusted_authserv_ids" in shell.run("allow", FRIEND).stderr
     assert rule(shell, PROVEN) is None
 
@@ -88,7 +93,7 @@ def test_refusals_change_nothing(tmp_path, monkeypatch):
 
 
 def test_a_users_threshold_comes_before_the_settings(location):
-    shell = Shell(location)
+    shell = Shell(made(location))
     with trained_filter(location, ALICE, BOB) as running:
         shell.run("preferences", "--user", ALICE, "--threshold", "100", "--digest", "weekly")
         assert [v.is_spam for v in running.score_each([ALICE, BOB], spam())] == [False, True]
@@ -115,3 +120,14 @@ def test_choices_follow_a_rename_and_an_export_and_go_with_erase(tmp_path):
     assert other.json("preferences", "--user", BOB)["threshold"] == 7
     other.run("users", "erase", BOB, "--yes")
     assert rule(other, FORGED, BOB) is None
+
+
+def test_a_choice_is_not_stored_in_a_mistyped_database(tmp_path):
+    shell = Shell(tmp_path / "typo.db")
+    for command in (
+        ["allow", "--no-verify", FRIEND],
+        ["block", FRIEND],
+        ["preferences", "--user", ALICE, "--threshold", 7],
+    ):
+        assert "does not exist" in shell.refusal(*command)
+    assert not list(tmp_path.iterdir())
