@@ -25,6 +25,7 @@ class Skips:
     skipped: Counter[str] = field(default_factory=Counter)
     # The first few of those skipped, for each reason.
     names: dict[str, list[str]] = field(default_factory=dict)
+    _seen: set[Skipped] = field(default_factory=set, repr=False)
 
     def skip(self, reason: str, name: str = "", count: int = 1) -> None:
         self.skipped[reason] += count
@@ -32,10 +33,16 @@ class Skips:
         if name and len(names) < MAX_NAMES:
             names.append(name)
 
+    def skip_once(self, skipped: Skipped) -> None:
+        """Two paths lead to the same file where one lies inside the other."""
+        if skipped not in self._seen:
+            self._seen.add(skipped)
+            self.skip(skipped.reason, skipped.name)
+
     def sift(self, found: Iterable[Found | Skipped]) -> Iterator[Found]:
         for each in found:
             if isinstance(each, Skipped):
-                self.skip(each.reason, each.name)
+                self.skip_once(each)
             else:
                 yield each
 

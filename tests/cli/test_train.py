@@ -76,6 +76,13 @@ def test_a_path_inside_another_keeps_its_own_label(shell, tmp_path, outer, inner
     assert labels(shell, ham(0), ham(1)) == [outer, inner]
 
 
+def test_a_file_that_two_paths_lead_to_is_skipped_once(shell, tmp_path):
+    folder_of(tmp_path / "mail", [ham(0)])
+    (folder_of(tmp_path / "mail/.Junk", [spam(0)]) / "maildirfolder").touch()
+    report = shell.json(*TRAIN, "--ham", "mail", "--spam", "mail/.Junk")
+    assert (report["new"], report["skipped"]) == (2, 1)
+
+
 def test_a_message_given_as_both_is_ham(shell, tmp_path):
     one, another = (folder_of(tmp_path / name, [ham()]) for name in "ab")
     assert "also as ham" in shell.run(*TRAIN, "--ham", one, "--spam", another).stdout

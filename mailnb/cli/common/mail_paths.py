@@ -33,7 +33,7 @@ class MailPaths:
                 yield path, item
 
     def skip(self, tally: Skips, skipped: Skipped) -> None:
-        tally.skip(skipped.reason, skipped.name)
+        tally.skip_once(skipped)
         self._fault = self._fault or (skipped if skipped.fault else None)
 
     def fail_if_unread(self) -> None:
