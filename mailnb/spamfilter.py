@@ -6,9 +6,9 @@ address or a login, and is resolved here. A database failure is a StoreError.
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 from mailnb.errors import DamageError, MailnbError
 from mailnb.features import Features, extract
@@ -25,7 +25,8 @@ from mailnb.model.summary import Summary
 from mailnb.rulings.case import Letter, Ruling
 from mailnb.rulings.order import Rulings
 from mailnb.settings import Settings
-from mailnb.store.database import Query, Row
+from mailnb.store.batched import Batched
+from mailnb.store.database import Database, Query, Row
 from mailnb.store.factory import connect
 from mailnb.store.tables.ledger import Ledger
 from mailnb.store.tables.models import Models
@@ -143,7 +144,8 @@ class SpamFilter:
     def learn_many(self, user: str, lessons: Iterable[Lesson]) -> list[Outcome]:
         """In one transaction, which holds up other writers: give a few hundred at a time."""
         batch = list(lessons)
-        with self.learner(user) as learner:
+        with self._learner(user, Batched(self.db)) as learner:
+            learner.ledger.expect([lesson.identity for lesson in batch])
             start = learner.model.summary.position
             outcomes = [learner.learn(lesson) for lesson in batch]
         due = learner.model.summary.position // SITE_CHECK_EVERY > start // SITE_CHECK_EVERY
@@ -181,20 +183,26 @@ class SpamFilter:
             with self.db.transaction(SITE):
                 self.models.delete(SITE)
 
-    @contextmanager
-    def learner(self, user: str) -> Iterator[Learner]:
+    def learner(self, user: str) -> AbstractContextManager[Learner]:
         """A transaction on one user's rows. Whatever else is written inside it is part of it."""
+        return self._learner(user)
+
+    @contextmanager
+    def _learner(self, user: str, batched: Batched | None = None) -> Iterator[Learner]:
         user = self.users.resolve(user)
         with self.db.transaction(user):
             model = self.models.load(user).get(user) or Model()
             if user in self.models.damaged:
                 model = self._rebuild(user, self.models.summary(user))
-            learner = Learner(self.db, user, model)
+            learner = Learner(cast(Database, batched or self.db), user, model)
             if model.summary.outdated:
                 learner.replay()
             yield learner
             if learner.changed:
                 learner.finish()
+            if batched:
+                batched.flush()
+            if learner.changed:
                 self.rulings.note_lessons(user, learner.taught)
                 self.models.save(user, learner.model)
             if learner.ledger.lost:

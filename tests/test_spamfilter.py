@@ -253,3 +253,27 @@ def test_identities_and_history_level_off_too(monkeypatch):
         assert sum(bool(event.subject) for event in events) == 11
         assert all(event.sender for event in events)
         assert len(Ledger(spam_filter.db, ALICE).entries()) < 100
+
+
+@given(lessons)
+def test_a_batch_teaches_what_its_lessons_do_one_by_one(steps):
+    def stored(spam_filter):
+        events = [event._replace(at=0) for event in history.events(spam_filter.db, ALICE)]
+        return Ledger(spam_filter.db, ALICE).entries(), events, state(spam_filter)
+
+    batch = [Lesson.of(raw, label, strong=strong) for raw, label, strong in steps]
+    batch = [each if each.strong or each.label == "spam" else each.as_kept() for each in batch]
+    with SpamFilter(":memory:") as singly, SpamFilter(":memory:") as together:
+        outcomes = [singly.learn_many(ALICE, [lesson])[0] for lesson in batch]
+        assert together.learn_many(ALICE, batch) == outcomes
+        assert stored(together) == stored(singly)
+
+
+def test_a_batch_does_not_cost_a_statement_for_each_lesson(monkeypatch):
+    with SpamFilter(":memory:") as spam_filter:
+        db, sent = spam_filter.db, []
+        for name, run in (("rows", db.rows), ("run_many", db.run_many)):
+            monkeypatch.setattr(db, name, lambda *a, run=run: sent.append(a[0]) or run(*a))
+        spam_filter.learn_many(ALICE, [Lesson.of(ham(n), "ham") for n in range(100)])
+        assert len(Ledger(db, ALICE).entries()) == 100
+        assert len(sent) < 50

@@ -4,7 +4,7 @@ Features that are damaged read as none, and their message is put in `Ledger.lost
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from xxhash import xxh32_digest
 
 from mailnb.errors import DamageError
 from mailnb.features.hashing import VIEW_SHIFT, Features
-from mailnb.store.database import Database
+from mailnb.store.database import Database, marks
 from mailnb.verdict import Label
 
 
@@ -31,6 +31,9 @@ class Entry(NamedTuple):
     reserved: int = 0
 
 
+# Well below the values that one statement may have.
+_AT_ONCE = 500
+
 _NAMES = [{"pinned": "held", "kept": "passive"}.get(name, name) for name in Entry._fields]
 _COLUMNS = ", ".join(_NAMES)
 _PUT = (
@@ -44,8 +47,20 @@ class Ledger:
         self._db = db
         self._owner = owner
         self.lost: set[bytes] = set()
+        self._expected: dict[bytes, Entry | None] = {}
+
+    def expect(self, identities: Sequence[bytes]) -> None:
+        """Read together what `entry` will be asked for. Until then, write only through this."""
+        self._expected = dict.fromkeys(identities)
+        for start in range(0, len(identities), _AT_ONCE):
+            some = identities[start : start + _AT_ONCE]
+            sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND identity IN ({marks(some)})"
+            for row in self._db.rows(sql, (self._owner, *some)):
+                self._expected[row[0]] = Entry(*row)
 
     def entry(self, identity: bytes) -> Entry | None:
+        if identity in self._expected:
+            return self._expected[identity]
         sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND identity = ?"
         return next((Entry(*row) for row in self._db.rows(sql, (self._owner, identity))), None)
 
@@ -89,7 +104,11 @@ class Ledger:
         return Counter({label: n for label, n in self._db.rows(sql, (self._owner, sender))})  # noqa: C416
 
     def put(self, entries: Iterable[Entry]) -> None:
-        self._db.run_many(_PUT, [(self._owner, *entry) for entry in entries])
+        rows = []
+        for entry in entries:
+            self._expected.pop(entry.identity, None)
+            rows.append((self._owner, *entry))
+        self._db.run_many(_PUT, rows)
 
     def put_features(self, identity: bytes, features: Features) -> None:
         self._db.rows(
@@ -104,6 +123,7 @@ class Ledger:
 
     def trim(self, before_position: int) -> None:
         """Drop the older of the entries whose features have expired."""
+        self._expected.clear()
         sql = "DELETE FROM ledger WHERE owner = ? AND position < ? AND size = 0"
         self._db.rows(sql, (self._owner, before_position))
 
