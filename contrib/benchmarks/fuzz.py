@@ -1,6 +1,6 @@
 """Fuzzes the milter, spamd and SMTP front ends with atheris (pip install atheris).
 
-    python contrib/fuzz.py milter|spamd|smtp|lists FOLDER -max_total_time=300
+    python -m contrib.benchmarks.fuzz milter|spamd|smtp|lists FOLDER -max_total_time=300
 
 An input is all that one client sends, given to the real session in memory: no socket is opened.
 Scoring and the next hop are stand-ins. For `lists` it is a message. FOLDER keeps the inputs that

@@ -8,7 +8,6 @@ from mailnb.addresses import registered_domain
 from mailnb.features.hashing import Tokens, View
 from mailnb.features.sent import Sent
 from mailnb.features.words import form_of, utf8, words_of
-from mailnb.mail.author import read_author
 from mailnb.mail.content import Content
 from mailnb.mail.folding import fold
 from mailnb.mail.mime import Message
@@ -39,7 +38,7 @@ class Senders:
 
 
 def read_senders(message: Message, sent: Sent, content: Content) -> Senders:
-    author = read_author(message.fields, message.charset)
+    author = message.author
     signatures = [value[:2000] for name, value in message.fields if name == "dkim-signature"]
     tags = b";".join(signatures[:MAX_SIGNATURES]).lower()
     links = content.links[:MAX_LINKS] + content.images[:MAX_LINKS]

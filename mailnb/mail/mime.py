@@ -6,9 +6,10 @@ deep nesting. This one jumps from boundary to boundary and decodes only what is 
 
 import binascii
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
+from mailnb.mail.author import Author, read_author
 from mailnb.mail.decoding import decode_base64, decode_text
 from mailnb.mail.headers import (
     MAX_VALUE_BYTES,
@@ -137,6 +138,14 @@ class Message:
     parts: list[Part]
     # With `fields`, what `split_header` makes of the whole message; None where that is not so.
     body: bytes | None = None
+    _author: Author | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def author(self) -> Author:
+        """Read once: the features and the lists both ask."""
+        if self._author is None:
+            self._author = read_author(self.fields, self.charset)
+        return self._author
 
     @property
     def charset(self) -> str:

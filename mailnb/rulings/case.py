@@ -8,7 +8,6 @@ from typing import NamedTuple
 from mailnb.features import Features
 from mailnb.learning.lesson import sender_hash
 from mailnb.lists import holds_gtube, keys_for
-from mailnb.mail.author import Author, read_author
 from mailnb.mail.mime import Message
 from mailnb.mail.upstream import Opinion, opinion_in
 from mailnb.rulings.proof import Proof, proof_of
@@ -54,7 +53,7 @@ class Letter:
         self.settings = settings
         # On its way in, as against stored with mailnb's own fields.
         self.arriving = arriving
-        self.author: Author = read_author(message.fields)
+        self.author = message.author
         self.list_keys = keys_for(self.author.addresses, settings.recipient_delimiter)
         self.is_test = holds_gtube(message)
 
