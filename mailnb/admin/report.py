@@ -16,6 +16,7 @@ from mailnb.store.tables import record
 from mailnb.store.tables.record import COUNTED, DAY, PLACES, day_of, learners
 
 Name = TypeVar("Name", str, int, date)
+Keyed = list[tuple[Any, Row]]
 
 # The sources of most labels, by far. They teach only mail that was never marked for Junk.
 _KEEPING = "('kept', 'handled')"
@@ -55,7 +56,7 @@ def report(
     since = max(since or 0.0, kept_since(settings))
     with db.snapshot():
         names = None if user is None else recorded_names(db, settings, user)
-        by_user, by_day = (_arrivals(db, names, since, key) for key in ("owner", "day"))
+        by_user, by_day = _arrivals(db, names, since)
         recipients = {user for user, _ in by_user}
         corrected = list(_corrections(db, settings, recipients, names is None, since))
     for place, rows in enumerate((by_user, by_day)):
@@ -71,26 +72,29 @@ def report(
     )
 
 
-def _arrivals(
-    db: Database, names: list[str] | None, since: float, key: str
-) -> list[tuple[Any, Row]]:
-    """Counts by "owner" or "day". Whole days are counted already, but the first may be a part."""
+def _arrivals(db: Database, names: list[str] | None, since: float) -> tuple[Keyed, Keyed]:
+    """Counts by user and by day. Whole days are counted already, but the first may be a part."""
     whose = "1 = 1" if names is None else among("owner", names)
     first_day = day_of(since)
-    whole_days = db.rows(
-        f"SELECT {key}, {', '.join(f'SUM({name})' for name in COUNTED)}, 0, 0 FROM decision_days "
-        f"WHERE {whose} AND day > ? GROUP BY {key}",
-        [*(names or ()), first_day],
-    )
-    found = [(row[0], row[1:]) for row in whole_days]
+
+    def whole_days(key: str) -> Keyed:
+        rows = db.rows(
+            f"SELECT {key}, {', '.join(f'SUM({name})' for name in COUNTED)}, 0, 0 "
+            f"FROM decision_days WHERE {whose} AND day > ? GROUP BY {key}",
+            [*(names or ()), first_day],
+        )
+        return [(row[0], row[1:]) for row in rows]
+
+    by_user, by_day = whole_days("owner"), whole_days("day")
     for owner, verdict, count in db.rows(
         f"SELECT owner, verdict, COUNT(*) FROM decisions WHERE {whose} AND at >= ? AND at < ? "
         "AND result = 'passed' GROUP BY verdict, owner",
         [*(names or ()), since, float((first_day + 1) * DAY)],
     ):
         counts = tuple(count * (place in PLACES[verdict]) for place in range(len(Counts._fields)))
-        found.append((owner if key == "owner" else first_day, counts))
-    return found
+        by_user.append((owner, counts))
+        by_day.append((first_day, counts))
+    return by_user, by_day
 
 
 def _corrections(
