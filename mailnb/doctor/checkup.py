@@ -15,7 +15,8 @@ from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables.schema import SITE
 from mailnb.verdict import NARROW_HAM
 
-MODELS_READ = 100
+# A full model takes some milliseconds to read, and the page runs these checks too.
+MODELS_READ = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,7 @@ class Checkup:
         """No warning: it costs a little spam and no wanted mail, and passes by itself."""
         able = filter(spam_filter.can_flag, users[:MODELS_READ])
         if narrow := list(filter(spam_filter.has_narrow_ham, able)):
-            more = f" and {len(narrow) - 3} more" * (len(narrow) > 3)
+            more = " and others" * (len(narrow) > 3)
             yield Finding("model", Status.OK, f"For {', '.join(narrow[:3])}{more}: {NARROW_HAM}")
 
     def _mix_ups(self, spam_filter: SpamFilter, user: str) -> Iterator[Finding]:
