@@ -19,7 +19,7 @@ from mailnb.feedback.changes.compare import begun, compare, is_quiet
 from mailnb.feedback.changes.look import Look
 from mailnb.feedback.changes.reading import Reader
 from mailnb.feedback.imap_filter import ImapFilter, junk_folder
-from mailnb.feedback.records import ATTEMPTS, Borrow, Records
+from mailnb.feedback.records import ATTEMPTS, Borrow, DamagedStateError, Records
 from mailnb.feedback.report import PERHAPS_RESCUED, UNREADABLE, Junked, Report
 from mailnb.feedback.schedule.turns import turns
 from mailnb.feedback.sent import SentReader
@@ -33,7 +33,7 @@ from mailnb.mailboxes.mailbox import Cursor, Folder, Mailbox, Stop
 from mailnb.mailboxes.roles import Role
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
-from mailnb.store.tables.folders import OvertakenError
+from mailnb.store.tables.folders import AccountRows, OvertakenError
 
 # A longer backlog takes several passes, so that a move need not wait for its end.
 PASS_SECONDS = 2
@@ -122,10 +122,16 @@ class AccountSync:
 
     def _run(self, mailbox: Mailbox, report: Report) -> None:
         for attempt in range(1, ATTEMPTS + 1):
-            records = self._dry_records or Records(self.account, self._borrow)
-            self._dry_records = None
+            kept, self._dry_records = self._dry_records, None
             try:
+                records = kept or Records(self.account, self._borrow)
                 self._pass(mailbox, records, report)
+            except DamagedStateError as error:
+                if self._dry_run or attempt == ATTEMPTS:
+                    raise
+                with self._borrow() as spam, spam.db.transaction(self.account.user):
+                    AccountRows(spam.db, self.account.user, self.account.key).forget()
+                report.warnings.append(f"{self.account.user}: {error}")
             except OvertakenError:
                 if attempt == ATTEMPTS:
                     raise

@@ -30,6 +30,14 @@ RETRY_UNREADABLE_SECONDS = 600
 Borrow = Callable[[], AbstractContextManager[SpamFilter]]
 
 
+class DamagedStateError(StoreError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This account's folder state is damaged. Sync mends that by reading its folders "
+            "afresh, and keeps all labels. Check the disk."
+        )
+
+
 class FolderState(msgspec.Struct):
     number: int
     side: Side
@@ -86,7 +94,7 @@ def decode_state(data: bytes) -> State:
     try:
         return msgpack.decode(data, type=State) if data else State()
     except msgspec.DecodeError as error:
-        raise _damaged() from error
+        raise DamagedStateError from error
 
 
 class Records:
@@ -112,7 +120,7 @@ class Records:
             for page in pages:
                 messages |= msgpack.decode(page, type=dict[int, Memory])
         except msgspec.DecodeError as error:
-            raise _damaged() from error
+            raise DamagedStateError from error
         return messages
 
     def remember(self, fingerprint: int, memory: Memory) -> None:
@@ -182,7 +190,3 @@ def _due(memory: Memory) -> float:
 
 def _page(fingerprint: int) -> int:
     return (fingerprint >> 32) % PAGES
-
-
-def _damaged() -> StoreError:
-    return StoreError("This account's folder state is damaged. Restore the database from a backup.")

@@ -54,6 +54,11 @@ class AccountRows:
         )
         return revision
 
+    def forget(self) -> None:
+        """Call inside the owner's transaction. The next sync is a first one."""
+        for table in ("sync_accounts", "sync_pages"):
+            self._db.rows(f"DELETE FROM {table} {_ACCOUNT}", self._key)
+
     def status(self) -> Status:
         sql = f"SELECT synced_at, failed_at, error FROM sync_status {_ACCOUNT}"
         return next((Status(*row) for row in self._db.rows(sql, self._key)), Status())
