@@ -35,12 +35,15 @@ def listed_logins(server: ServerSettings) -> list[str]:
         lines += file_text(server.users_file).splitlines()
     if server.users_command:
         lines += command_text(server.users_command).splitlines()
-    # What follows the name in a passwd file or a Postfix table may be a password.
-    names = (_LOGIN_END.split(line.strip(), 1)[0].strip('",;') for line in lines)
-    logins = [name for name in names if name and not name.startswith(("#", "@"))]
-    latest = _latest(server)
+    logins, latest = logins_in(lines), _latest(server)
     latest.logins, latest.asked_at = frozenset(map(plain_address, logins)), time.monotonic()
     return logins
+
+
+def logins_in(lines: list[str]) -> list[str]:
+    # What follows the name in a passwd file or a Postfix table may be a password.
+    names = (_LOGIN_END.split(line.strip(), 1)[0].strip('",;') for line in lines)
+    return [name for name in names if name and not name.startswith(("#", "@"))]
 
 
 def is_listed(server: ServerSettings, *names: str) -> bool:

@@ -33,10 +33,9 @@ class Dovecot:
         self.version = self.release[:3]
         if self.version not in VERSIONS:
             raise SetupError(f"Setup knows Dovecot 2.3 and 2.4, not {self.release}. {BY_HAND}")
-        doveconf = ("doveconf", "-c", host.dovecot_file, "-f", "protocol=lmtp")
-        text = host.run(*doveconf, "-a")
+        text = self._doveconf("lmtp", "-a")
         if self.version == "2.4":  # whose "all" leaves these out
-            text += host.run(*doveconf, "base_dir", "libexec_dir", "service/lmtp")
+            text += self._doveconf("lmtp", "base_dir", "libexec_dir", "service/lmtp")
         self._values = dict(parse(text))
         self.sockets = Path(self.get("base_dir"))
         self._check_parts()
@@ -46,6 +45,10 @@ class Dovecot:
 
     def doveadm(self, *arguments: str) -> tuple[str, ...]:
         return ("doveadm", "-c", str(self._host.dovecot_file), *arguments)
+
+    def _doveconf(self, protocol: str, *asked: str) -> str:
+        options = ("-c", str(self._host.dovecot_file), "-f", f"protocol={protocol}")
+        return self._host.run("doveconf", *options, *asked)
 
     def _check_parts(self) -> None:
         programs, modules = Path(self.get("libexec_dir")), Path(self.get("mail_plugin_dir"))
@@ -99,10 +102,11 @@ class Dovecot:
                 return key[1].removeprefix("mailbox ")
         return "Junk"
 
-    @property
+    @cached_property
     def expunged(self) -> str:
-        """Where lazy_expunge puts deleted mail, if it is set."""
-        name = self.get("plugin", "lazy_expunge") or self.get("lazy_expunge_mailbox")
+        """Where lazy_expunge puts deleted mail, if it is set. That may be for IMAP alone."""
+        values = dict(parse(self._doveconf("imap", "-a")))
+        name = values.get(("plugin", "lazy_expunge")) or values.get(("lazy_expunge_mailbox",), "")
         return name.rstrip("/.")
 
     def edits(self, password: str, imap_port: int, *, drop_domains: bool) -> list[Edit]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import platformdirs
@@ -44,9 +45,8 @@ def plan(
     if imap and (address := parse_imap_url(imap)) not in known:
         edits += folders_for(settings_file, 0o700)
         if not password_file:
-            password_file = settings_file.with_name(
-                f"password{len(accounts) + 1 if accounts else ''}"
-            )
+            names = (settings_file.with_name(f"password{n if n > 1 else ''}") for n in count(1))
+            password_file = next(name for name in names if not name.exists())
             edits.append(File.planned(password_file, f"{ask_password()}\n", 0o600))
         values = {
             "user": user or address.login,

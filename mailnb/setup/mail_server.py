@@ -20,8 +20,11 @@ from mailnb.doctor import round_trip
 from mailnb.doctor.delivery import connect
 from mailnb.mail.headers import read_fields
 from mailnb.mail.verdict_headers import read_stamp
+from mailnb.mailboxes.roles import role_of
 from mailnb.settings import Settings, load_settings
 from mailnb.settings.endpoints import Address, parse_address
+from mailnb.settings.logins import logins_in
+from mailnb.settings.outside import file_text
 from mailnb.setup.dovecot import Dovecot
 from mailnb.setup.edits import Account, Addition, Edit, File, Link, folders_for, read
 from mailnb.setup.host import BY_HAND, Host, SetupError, unit_word
@@ -79,6 +82,11 @@ class MailServer:
             findings.append("Mail that transport_maps routes elsewhere will not pass mailnb.")
         if self._earlier:
             findings.append(f"The settings in {self._settings_file} are kept.")
+            if dovecot.expunged and role_of([dovecot.expunged], self._earlier.sync).label:
+                findings.append(
+                    f"Add {quoted(dovecot.expunged)} to `ignore` under [sync] there: lazy_expunge "
+                    "puts deleted mail in it, which would be learned as wanted."
+                )
         steps = [
             Step("Give mailnb an account and a password", self._account(password)),
             Step(
@@ -126,8 +134,8 @@ class MailServer:
         return port
 
     def _logins(self) -> list[str]:
-        if listed := read(self._users_file):
-            logins = listed.decode("utf-8-sig", "replace").split()
+        if read(self._users_file):
+            logins = logins_in(file_text(self._users_file).splitlines())
         else:
             daemons = {account.pw_name for account in pwd.getpwall() if not is_person(account)}
             logins = [login for login in self._dovecot.logins() if login not in daemons]

@@ -90,6 +90,14 @@ def test_an_account_that_cannot_be_filtered_changes_nothing(
     assert (files_in(home / "config"), host.pid) == (before, None)
 
 
+def test_a_password_file_that_is_there_is_not_overwritten(dovecot, home, host):
+    (theirs := home / "config/mailnb/password").parent.mkdir(parents=True)
+    theirs.write_text("of another account")
+    shown = run_setup(host, "--imap", url(dovecot), "--dry-run")
+    assert f"write {theirs}2" in shown
+    assert f'password_file = "{theirs}2"' in shown
+
+
 def test_an_account_in_the_settings_needs_only_the_service(dovecot, home, host, monkeypatch):
     monkeypatch.setattr("os.geteuid", lambda: 1000)
     assert "--imap" in run_setup(host, code=1)

@@ -137,7 +137,13 @@ def test_a_site_with_its_own_script_acls_prefix_and_lazy_expunge():
     script = 'require ["fileinto", "mailbox", "editheader"];\n'
     script += 'if exists "List-Id" { fileinto :create "INBOX.Lists"; }\n'
     extra = """
-mail_plugins = acl lazy_expunge
+mail_plugins = acl
+protocol imap {
+  mail_plugins = $mail_plugins lazy_expunge
+  plugin {
+    lazy_expunge = INBOX.Gone
+  }
+}
 protocol lmtp {
   mail_plugins = $mail_plugins sieve
 }
@@ -150,7 +156,6 @@ namespace inbox {
 }
 plugin {
   acl = vfile
-  lazy_expunge = INBOX.Gone
   sieve_before = {dir}/junk.sieve
   sieve_extensions = +editheader
 }"""
@@ -162,7 +167,11 @@ plugin {
         assert settings_of(site).sync.ignore == ("INBOX.Gone",)
         assert deliver(site, listed, BOB) == ("INBOX.Lists", True)
         assert deliver(site, TEST_SPAM, BOB) == ("INBOX.Unwanted", True)
-        assert "nothing to change" in site.setup("--yes")
+        assert "`ignore`" not in (said := site.setup("--yes")) and "nothing to change" in said
+        written = (file := site.host.path("/etc/mailnb/mailnb.toml")).read_text()
+        file.write_text(written.partition("ignore =")[0])
+        assert 'Add "INBOX.Gone" to `ignore`' in site.setup("--dry-run")
+        file.write_text(written)
         site.setup("--undo", "--yes")
         assert site.files() == before
         assert deliver(site, listed, BOB) == ("INBOX.Lists", False)
@@ -369,8 +378,8 @@ def test_users_that_cannot_be_listed_may_be_written_down(site, monkeypatch):
     file = site.host.path("/etc/mailnb/users")
     assert str(file) in site.setup("--yes", code=1)
     file.parent.mkdir()
-    file.write_text(f"{BOB}\n")
-    site.setup("--yes")
+    file.write_text(f"# ask postmaster@example.org\n{BOB}:{{PLAIN}}secret::\n")
+    assert f"1 user such as {BOB}." in site.setup("--yes")
     assert deliver(site, TEST_SPAM, BOB) == ("Junk", True)
     site.setup("--undo", "--yes")
     file.unlink()
