@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -18,7 +19,20 @@ def private_home(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         patch.setenv("XDG_DATA_HOME", str(home / "data"))
         patch.setenv("MAILNB_CONFIG", str(home / "empty.toml"))
+        patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.delenv("MAILNB_DB", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def usual_shell():
+    """No test depends on how the run was started: by a service, in the background, or in colour."""
+    os.umask(0o022)
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("NOTIFY_SOCKET", "COLUMNS", "FORCE_COLOR", "TTY_COMPATIBLE"):
+            patch.delenv(name, raising=False)
         yield
 
 

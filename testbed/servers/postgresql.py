@@ -80,6 +80,7 @@ class PostgreSQL(Server):
 
     def _end(self, how):
         # Each backend has a process group of its own, so only the server can end them all.
+        self._dismiss_undertaker()
         if self.process:
             self.process.send_signal(how)
             self.process.wait(120)

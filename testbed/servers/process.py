@@ -17,6 +17,8 @@ import pytest
 
 HOST = "127.0.0.1"
 FILTERS = Path(__file__).parents[2] / "filters"
+# Its input ends only if the test's process dies, however that does, with the server still running.
+UNDERTAKER = 'read -r _; kill -KILL "-$1"; sleep 1; rm -rf "$2"'
 
 _reservations = []
 
@@ -96,7 +98,7 @@ class Server:
         self.dir = Path(tempfile.mkdtemp(prefix=f"mailnb-{type(self).__name__.lower()}-"))
         self.dir.chmod(0o755)
         self.log_file = self.dir / "log"
-        self.process = None
+        self.process = self._undertaker = None
 
     def command(self):
         raise NotImplementedError
@@ -124,6 +126,14 @@ class Server:
                 stderr=log,
                 start_new_session=True,
             )
+        self._dismiss_undertaker()
+        self._undertaker = subprocess.Popen(
+            ["sh", "-c", UNDERTAKER, "sh", str(self.process.pid), self.dir],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         wait_for(
             lambda: self.process.poll() is not None or self.ready(),
             lambda: f"a start:\n{self.log()}",
@@ -140,6 +150,7 @@ class Server:
 
     def kill(self):
         """As a crash would: SIGKILL for the server and its children."""
+        self._dismiss_undertaker()
         if self.process:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -153,6 +164,12 @@ class Server:
     def close(self):
         self.kill()
         shutil.rmtree(self.dir, ignore_errors=True)
+
+    def _dismiss_undertaker(self):
+        if self._undertaker:
+            with self._undertaker as undertaker:
+                undertaker.kill()
+            self._undertaker = None
 
     def log(self):
         return self.log_file.read_text(errors="replace")
