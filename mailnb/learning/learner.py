@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mailnb.features import Features
 from mailnb.learning import expiry
 from mailnb.learning.lesson import Lesson, Outcome
+from mailnb.learning.overruling import overruled
 from mailnb.model import tuning
 from mailnb.model.counts import CLASSES
 from mailnb.model.model import Model, lead
@@ -161,6 +162,17 @@ class Learner:
         self._tally(old, new)
         self.model.summary.unsettled += old.weight + weight
         self.changed = True
+        if new.strong and new.sender and weight >= tuning.UNIT:  # or it was no news to the model
+            self._overrule(new, features)
+
+    def _overrule(self, new: Entry, features: Features) -> None:
+        assert new.label
+        if against := self.ledger.counted_against(new.label, new.sender):
+            stored = {entry.identity: self.ledger.features(entry.identity) for entry in against}
+            for entry in overruled([*against, new], stored | {new.identity: features}):
+                assert entry.label
+                self.model.count(stored[entry.identity], entry.label, -entry.weight)
+                self.ledger.put([entry._replace(weight=0, reserved=1)])
 
     def _tally(self, old: Entry, new: Entry) -> None:
         summary = self.model.summary
@@ -188,7 +200,10 @@ def recounted(ledger: Ledger, old: Summary) -> tuple[Model, list[Entry]]:
     }
     replay = Replay(list(examples.values()))
     summary = Summary(old.spam, old.ham, old.kept, old.position, old.size)
-    model = replay.run(range(len(examples)), summary)
+    left_out = set(overruled(entries, stored))
+    model = replay.run([n for n, entry in enumerate(examples) if entry not in left_out], summary)
+    for entry in left_out:
+        summary.stored[CLASSES[examples[entry].label]] += 1
     weights = dict(zip(examples, replay.weights, strict=True))
     return model, [
         entry._replace(weight=weight, reserved=int(entry.reserved or not weight))

@@ -103,6 +103,14 @@ class Ledger:
         sql = "SELECT label, COUNT(*) FROM ledger WHERE owner = ? AND sender = ? GROUP BY label"
         return Counter({label: n for label, n in self._db.rows(sql, (self._owner, sender))})  # noqa: C416
 
+    def counted_against(self, label: Label, sender: int) -> list[Entry]:
+        """The sender's weak labels of the other class that have a weight."""
+        sql = (
+            f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND sender = ? AND label <> ? "
+            "AND strong = 0 AND weight > 0"
+        )
+        return [Entry(*row) for row in self._db.rows(sql, (self._owner, sender, label))]
+
     def put(self, entries: Iterable[Entry]) -> None:
         rows = []
         for entry in entries:
