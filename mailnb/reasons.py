@@ -4,7 +4,6 @@ Whatever is named is in the message itself or among the owner's own labels. Of t
 leaves only points, and those only for features that several users have in common.
 """
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -28,7 +27,6 @@ ALIKE = 0.3
 UNTAUGHT = "untaught kind"
 
 _READABLE = (View.SUBJECT, View.TEXT_WORDS, View.SENDER, View.SIGNERS, View.LINKS, View.NAME)
-_SHAPE = re.compile(r" like |\*")
 _ASPECTS = {
     "its wording": (View.SUBJECT, View.TEXT_WORDS, View.TEXT_BYTES, View.ALL_WORDS),
     "its sender": (View.SENDER, View.SIGNERS, View.NAME, View.STANDING),
@@ -77,7 +75,9 @@ def _reasons(letter: Letter, judgement: Judgement) -> list[Reason]:
     for feature, share in zip(letter.features.tolist(), np.asarray(shares).tolist(), strict=True):
         view = feature >> VIEW_SHIFT
         key = View.TEXT_WORDS if view == View.ALL_WORDS else view, names[feature]
-        is_a_shape = key[1].startswith('"') or (view in _READABLE[2:] and _SHAPE.search(key[1]))
+        if view in _READABLE[2:] and "*" in key[1]:  # as in "link to www.*"
+            key = view, "how the host's name starts and ends"
+        is_a_shape = key[1].startswith('"') or (view in _READABLE[2:] and " like " in key[1])
         if share and key[0] in _READABLE and not is_a_shape:
             points[key] = points.get(key, 0) + share / POINTS_PER_SCORE
     reasons = [Reason(VIEWS[view], text, value) for (view, text), value in points.items()]
