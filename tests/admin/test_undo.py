@@ -38,7 +38,7 @@ def site(location, monkeypatch):
 def test_the_latest_of_all_users_come_newest_first(site):
     found = [(event.owner, event.position) for event in latest(site, Selection(), 3)]
     assert found == [(BOB, 5), (ALICE, 5), (BOB, 4)]
-    assert len(latest(site, Selection(), None)) == 10
+    assert len(latest(site, Selection(), 99)) == 10
 
 
 def test_one_event_is_undone_by_its_position(site):
