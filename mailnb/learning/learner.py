@@ -42,6 +42,8 @@ class Learner:
         self.changed = False
         # The lessons that changed the ledger.
         self.taught: list[Lesson] = []
+        # A person's labels that the model had need of, until `finish` lets them overrule.
+        self._news: dict[bytes, tuple[Entry, Features]] = {}
         self._db = db
         self._first_position = model.summary.position
 
@@ -104,6 +106,7 @@ class Learner:
 
     def finish(self) -> None:
         """The upkeep that learning calls for, before the model is saved."""
+        self._overrule()
         summary = self.model.summary
         # Before expiry, which goes by what is counted.
         if summary.can_flag and abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE:
@@ -162,17 +165,26 @@ class Learner:
         self._tally(old, new)
         self.model.summary.unsettled += old.weight + weight
         self.changed = True
-        if new.strong and new.sender and weight >= tuning.UNIT:  # or it was no news to the model
-            self._overrule(new, features)
+        self._news.pop(new.identity, None)
+        if new.strong and new.sender and weight >= tuning.UNIT:
+            self._news[new.identity] = new, features
 
-    def _overrule(self, new: Entry, features: Features) -> None:
-        assert new.label
-        if against := self.ledger.counted_against(new.label, new.sender):
-            stored = {entry.identity: self.ledger.features(entry.identity) for entry in against}
-            for entry in overruled([*against, new], stored | {new.identity: features}):
-                assert entry.label
-                self.model.count(stored[entry.identity], entry.label, -entry.weight)
-                self.ledger.put([entry._replace(weight=0, reserved=1)])
+    def _overrule(self) -> None:
+        news, self._news = self._news, {}
+        said = {(entry.sender, entry.label) for entry, _ in news.values()}
+        entries = [
+            entry
+            for entry in self.ledger.weakly_counted(list({sender for sender, _ in said}))
+            if (entry.sender, "ham" if entry.label == "spam" else "spam") in said
+        ]
+        stored = {entry.identity: self.ledger.features(entry.identity) for entry in entries}
+        for entry, features in news.values():
+            entries.append(entry)
+            stored[entry.identity] = features
+        for entry in overruled(sorted(entries, key=lambda entry: entry.position), stored):
+            assert entry.label
+            self.model.count(stored[entry.identity], entry.label, -entry.weight)
+            self.ledger.put([entry._replace(weight=0, reserved=1)])
 
     def _tally(self, old: Entry, new: Entry) -> None:
         summary = self.model.summary

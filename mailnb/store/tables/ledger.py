@@ -103,13 +103,17 @@ class Ledger:
         sql = "SELECT label, COUNT(*) FROM ledger WHERE owner = ? AND sender = ? GROUP BY label"
         return Counter({label: n for label, n in self._db.rows(sql, (self._owner, sender))})  # noqa: C416
 
-    def counted_against(self, label: Label, sender: int) -> list[Entry]:
-        """The sender's weak labels of the other class that have a weight."""
-        sql = (
-            f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND sender = ? AND label <> ? "
-            "AND strong = 0 AND weight > 0"
-        )
-        return [Entry(*row) for row in self._db.rows(sql, (self._owner, sender, label))]
+    def weakly_counted(self, senders: Sequence[int]) -> list[Entry]:
+        """These senders' weak labels that have a weight."""
+        found = []
+        for start in range(0, len(senders), _AT_ONCE):
+            some = senders[start : start + _AT_ONCE]
+            found += self._db.rows(
+                f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND sender IN ({marks(some)}) "
+                "AND strong = 0 AND weight > 0",
+                (self._owner, *some),
+            )
+        return [Entry(*row) for row in found]
 
     def put(self, entries: Iterable[Entry]) -> None:
         rows = []
