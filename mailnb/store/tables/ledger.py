@@ -12,7 +12,7 @@ from xxhash import xxh32_digest
 
 from mailnb.errors import DamageError
 from mailnb.features.hashing import VIEW_SHIFT, Features
-from mailnb.store.database import Database, marks
+from mailnb.store.database import Database, Query, marks
 from mailnb.verdict import Label
 
 
@@ -40,6 +40,12 @@ _PUT = (
     f"INSERT INTO ledger (owner, {_COLUMNS}) VALUES (?{', ?' * len(_NAMES)}) "
     "ON CONFLICT (owner, identity) DO UPDATE SET "
 ) + ", ".join(f"{column} = excluded.{column}" for column in _NAMES[1:])
+
+
+def from_senders(owner: str, senders: Sequence[int]) -> Query:
+    """A condition on the ledger. Asked plainly, SQLite would read all of the owner's rows."""
+    indexed = f"SELECT identity FROM ledger WHERE owner = ? AND sender IN ({marks(senders)})"
+    return Query(f"owner = ? AND identity IN ({indexed})", (owner, owner, *senders))
 
 
 class Ledger:
@@ -100,19 +106,17 @@ class Ledger:
         return {identity: self._checked(identity, data) for identity, data in rows}
 
     def labels_from(self, sender: int) -> Counter[str | None]:
-        sql = "SELECT label, COUNT(*) FROM ledger WHERE owner = ? AND sender = ? GROUP BY label"
-        return Counter({label: n for label, n in self._db.rows(sql, (self._owner, sender))})  # noqa: C416
+        where, values = from_senders(self._owner, [sender])
+        sql = f"SELECT label, COUNT(*) FROM ledger WHERE {where} GROUP BY label"
+        return Counter({label: n for label, n in self._db.rows(sql, values)})  # noqa: C416
 
     def weakly_counted(self, senders: Sequence[int]) -> list[Entry]:
         """These senders' weak labels that have a weight."""
         found = []
         for start in range(0, len(senders), _AT_ONCE):
-            some = senders[start : start + _AT_ONCE]
-            found += self._db.rows(
-                f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND sender IN ({marks(some)}) "
-                "AND strong = 0 AND weight > 0",
-                (self._owner, *some),
-            )
+            where, values = from_senders(self._owner, senders[start : start + _AT_ONCE])
+            sql = f"SELECT {_COLUMNS} FROM ledger WHERE {where} AND strong = 0 AND weight > 0"
+            found += self._db.rows(sql, values)
         return [Entry(*row) for row in found]
 
     def put(self, entries: Iterable[Entry]) -> None:

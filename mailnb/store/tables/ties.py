@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mailnb.store.database import Database, marks
+from mailnb.store.tables.ledger import from_senders
 
 # A message to one person makes one fact, and a new correspondent another. About 1.5 MB a user.
 MAX_FACTS = 30_000
@@ -22,12 +23,13 @@ class Standing(NamedTuple):
 
 
 def standing(db: Database, owner: str, sender: int) -> Standing:
+    where, values = from_senders(owner, [sender])
     rows = db.rows(
-        "SELECT label, strong, MAX(position) FROM ledger WHERE owner = ? AND sender = ? "
+        f"SELECT label, strong, MAX(position) FROM ledger WHERE {where} "
         "GROUP BY label, strong UNION ALL "
         "SELECT 'rescued', 1, position FROM rescues r JOIN ledger l ON l.owner = r.owner "
         "AND l.identity = r.identity WHERE r.owner = ? AND r.sender = ? AND label = 'ham'",
-        (owner, sender, owner, sender),
+        (*values, owner, sender),
     )
     # 0 stands for every From that has no address.
     latest = {(label, strong): position for label, strong, position in rows if sender}
