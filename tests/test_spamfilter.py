@@ -120,7 +120,7 @@ def weight(spam_filter, lesson):
 def test_kept_mail_that_looks_like_spam_counts_once_its_sender_is_a_regular(
     spam_filter, monkeypatch
 ):
-    monkeypatch.setattr(tuning, "DOUBTED_FROM", 5)
+    monkeypatch.setattr(tuning, "MIN_LABELS", 2)
     monkeypatch.setattr(tuning, "REGULAR_KEPT", 2)
     first, second, junked = (
         replace(Lesson.of(spam(n), "spam"), sender="Shop <news@shop.example>") for n in range(3)
@@ -138,7 +138,7 @@ def test_kept_mail_that_looks_like_spam_counts_once_its_sender_is_a_regular(
     ("raw", "label"), [(new_spam(), "spam"), (spam(), "ham")], ids=["junk", "rescue"]
 )
 def test_a_move_made_before_the_next_sync_is_weak_but_counted(spam_filter, monkeypatch, raw, label):
-    monkeypatch.setattr(tuning, "DOUBTED_FROM", 5)
+    monkeypatch.setattr(tuning, "MIN_LABELS", 2)
     assert spam_filter.score(ALICE, raw).name != label
     spam_filter.learn_many(ALICE, [Lesson.of(raw, label, strong=False)])
     assert spam_filter.score(ALICE, raw).name == label

@@ -93,7 +93,8 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
         name = (values.get("list-id") or values.get("to", b"")).rpartition(b"<")[2]
         origin = b"list " + name.lower()
     else:
-        standing = Standing(2 if signers and signs >= 3 else int(signed or signs >= 2))
+        established = (signed and (in_name or in_text)) or (signers and signs >= 3)
+        standing = Standing(2 if established else int(signed or signs >= 2))
         kind = Kind(standing, _form(sent, content))
         # Without a signature, the name of a domain may be anybody's.
         origin = utf8(f"signed by {domain}" if signed else f"from {senders.address}")

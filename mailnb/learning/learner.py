@@ -109,7 +109,7 @@ class Learner:
         self._overrule()
         summary = self.model.summary
         # Before expiry, which goes by what is counted.
-        if summary.can_flag and abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE:
+        if abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE:
             self.replay()
         if summary.size > expiry.MAX_FEATURES:
             self._expire_features()

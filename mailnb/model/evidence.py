@@ -90,11 +90,12 @@ class Evidence:
     def unfamiliarity(self) -> float:
         """The share of the points that may only say that little ham of this kind is known."""
         kind = self._layout.kind
-        if kind is None or self.origin[SPAM] > self.origin[HAM]:
+        if kind is None or kind.standing is Standing.LIST or self.origin[SPAM] > self.origin[HAM]:
             return 0.0
-        among_spam = self._summary.spam_standings[kind.standing] / tuning.FAMILIAR_SPAM
-        among_ham = self.kind_ham / tuning.FAMILIAR_HAM
-        return tuning.KIND_DOUBT[kind.standing] / (1 + among_ham) / (1 + among_spam**2)
+        among_spam = self._summary.spam_standings[kind.standing] / tuning.FAMILIAR_SHARE
+        among_ham = self.kind_ham / tuning.UNIT / tuning.FAMILIAR
+        most = tuning.LEAST_DOUBT + (tuning.MOST_DOUBT - tuning.LEAST_DOUBT) * kind.standing / 2
+        return most / (1 + among_ham) / (1 + among_spam**2)
 
     def doubted(self) -> tuple[float, float]:
         """The points that verdicts go by, and how many of them are in doubt."""
@@ -129,7 +130,7 @@ class Evidence:
             start_of_takeover = tuning.THRESHOLD_POINTS - tuning.TAKEOVER_POINTS + leeway
             at_most = self.points + sum([self._most - whole[view] for view in _PADDABLE])
             # Most mail is decided either way without the cost of a second reading.
-            is_open = at_most > start_of_takeover and self.points < tuning.PLAINLY_SPAM_POINTS
+            is_open = at_most > start_of_takeover and self.points < 2 * tuning.MARGIN
             if is_open and not self._is_new_list:
                 for view, start, size in self._layout.spans():
                     if view in _PADDABLE:

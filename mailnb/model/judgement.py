@@ -59,7 +59,7 @@ def judge(
     score = BASE_SCORE + (points - doubt) / tuning.POINTS_PER_SCORE
     past = (score - threshold) * tuning.POINTS_PER_SCORE
     unsure = not known.can_flag or -doubt <= past < youth
-    log_odds = (points - doubt - youth - tuning.EVEN_ODDS_POINTS) * tuning.LOG_ODDS_PER_POINT
+    log_odds = (points - doubt - youth) * tuning.LOG_ODDS_PER_POINT
     probability = 1 / (1 + math.exp(-log_odds * min(1, known.scarcer / tuning.MIN_LABELS)))
     verdict = Verdict(score, probability, threshold, unsure, owner)
     return Judgement(evidence, blend, doubt, known.can_flag, verdict)
@@ -71,7 +71,7 @@ def is_narrow(own: Model, site: Model | None) -> bool:
     features = np.sort(np.array(established, np.uint32))
     models = [own, site] if site and _maturity(own.summary) < 1 else [own]
     ham = sum(look_up(model.segments, features)[:, HAM].sum() for model in models)
-    return bool(ham < tuning.FAMILIAR_HAM / 3)
+    return bool(ham < tuning.MIN_LABELS * tuning.UNIT)
 
 
 def _blended(blend: list[tuple[float, Evidence]]) -> tuple[float, float]:

@@ -75,4 +75,4 @@ class Summary(msgspec.Struct):
         """Spam from before there were kinds may have had any standing that is usual for spam."""
         for standing, share in enumerate(self.spam_standings):
             has_it = standing == kind.standing if kind else standing != Standing.ESTABLISHED
-            self.spam_standings[standing] = round(share + (has_it - share) / tuning.LATEST_SPAM, 5)
+            self.spam_standings[standing] = round(share + (has_it - share) / tuning.FAMILIAR, 5)

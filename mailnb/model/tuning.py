@@ -25,35 +25,29 @@ MAX_WEIGHT = 6 * UNIT
 # all if much further.
 MARGIN = 14.0
 SOFTNESS = 2.0
-# A label surprises a model that leans this far the other way.
-SURPRISE_POINTS = 10.0
-# Up to this share of surprises, a user's corrections are counted until they take.
+# A label surprises a model that leans the other way by THRESHOLD_POINTS. Up to this share of
+# surprises, a user's corrections are counted until they take.
 RELIABLE_SURPRISES = 0.01
-# Kept mail is not counted against the judgement of a model that has counted this much,
-DOUBTED_FROM = 20 * UNIT
-# unless its sender has this many ham and no spam.
+# Kept mail is not counted against the model's judgement, unless its sender has this many ham and
+# no spam.
 REGULAR_KEPT = 3
 
 # Where the default threshold lies, and the scale from points to a score.
 THRESHOLD_POINTS = 7.5
 POINTS_PER_SCORE = 1.6
-# The reading that ignores padding takes over from so far below the threshold, and is not needed
-# for mail that has this many points without it.
+# The reading that ignores padding takes over from so far below the threshold.
 TAKEOVER_POINTS = 3.0
-PLAINLY_SPAM_POINTS = 25.0
 # With fewer labels than this of either class, every verdict is unsure, and this share in doubt.
 MIN_LABELS = 10
 EARLY_DOUBT = 0.3
 # The logistic curve from points to a probability.
-EVEN_ODDS_POINTS = 1.0
 LOG_ODDS_PER_POINT = 0.45
 
-# The share of its points that an untaught kind of mail is let off, by its sender's Standing.
-# So much counted ham of the kind halves it, as does this share of the standing in the latest spam.
-KIND_DOUBT = (0.5, 0.65, 0.8, 0.0)
-FAMILIAR_HAM = 30 * UNIT
-FAMILIAR_SPAM = 0.15
-LATEST_SPAM = 25
+# The share of its points that an untaught kind of mail is let off: from the least Standing to the
+# best. It is halved by so many counted ham of the kind, or by this share of so many latest spam.
+LEAST_DOUBT, MOST_DOUBT = 0.5, 0.8
+FAMILIAR = 30
+FAMILIAR_SHARE = 0.15
 
 # Laid over the site's counts, each of a user's own counts this many times.
 OWN_WEIGHT_OVER_SITE = 3
@@ -72,12 +66,12 @@ def smoothing(experience: float) -> float:
 
 def scale(experience: float) -> float:
     """A point takes ever more evidence, or the margin would starve a large model."""
-    return 1 / (1 + 0.08 * math.log1p(experience / 300))
+    return 1 / (1 + 0.08 * math.log1p(experience / MATURE_LABELS))
 
 
 def leeway(experience: float) -> float:
     """What is forgiven of the reading that ignores padding: a young model is easily misled."""
-    return 4 / (1 + (experience / 220) ** 2)
+    return TAKEOVER_POINTS / (1 + (experience / MATURE_LABELS) ** 2)
 
 
 def youth(spam: int, ham: int, kept: int) -> float:
@@ -87,4 +81,4 @@ def youth(spam: int, ham: int, kept: int) -> float:
     One that lives on kept mail has not been taught the ham that looks most like spam.
     """
     imbalance = math.log(max(spam / max(ham, 1), 1))
-    return 65 / (ham + 2) + 120 * imbalance / (50 + ham) + 1.5 * kept / max(ham, 1)
+    return 80 * (1 + imbalance / 2) / (ham + 5) + 1.5 * kept / max(ham, 1)
