@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 
 from mailnb.store.tables.ledger import Entry
 
-# 3 bytes each in the ledger. With the counts, identities and history a user stays under 25 MB.
-MAX_FEATURES = 3_000_000
+# 3 bytes each in the ledger. With the counts, identities and history a user stays at about 24 MB.
+MAX_FEATURES = 2_700_000
 # A message is charged for at least this many, which bounds their number and so each count.
 MIN_SIZE = 600
 # So many changes can be undone: a flood of 20,000, and what came after it.
