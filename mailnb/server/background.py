@@ -18,6 +18,8 @@ from mailnb.settings import Settings
 STOP_SECONDS = 5
 MAX_PAUSE_SECONDS = 60
 SILENT_SECONDS = 30
+# On a busy host, where it yields to all else, the process may take this long to load.
+START_SECONDS = 300
 # When the last good pass was, on the monotonic clock, which all processes share; or 0.
 PULSE = struct.Struct("d")
 
@@ -32,14 +34,16 @@ class _Pulse:
     async def follow(self, connection: socket.socket) -> None:
         """Until the process ends or falls silent."""
         receive = asyncio.get_running_loop().sock_recv
+        patience = START_SECONDS
         try:
             while True:
-                async with asyncio.timeout(SILENT_SECONDS):
+                async with asyncio.timeout(patience):
                     if not (data := await receive(connection, PULSE.size)):
                         return
                 self._good_at = max(self._good_at, *PULSE.unpack(data))
+                patience = SILENT_SECONDS
         except TimeoutError:
-            complain(f"the sync process has not answered for {SILENT_SECONDS} s")
+            complain(f"the sync process has not answered for {patience} s")
 
 
 class Background:

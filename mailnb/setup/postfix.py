@@ -154,6 +154,7 @@ class Postfix:
         if "mailbox_transport_maps" in route.parameters:
             lowest = int(self._dovecot.get("first_valid_uid"))
             names = {a.pw_name for a in pwd.getpwall() if a.pw_uid < lowest or not is_person(a)}
+            names.add(self._host.account)  # which the first run has yet to add
             pattern = "|".join(re.escape(name).replace("\\-", "-") for name in sorted(names))
             changes = {"(root)": f"({pattern})", _USUAL_TRANSPORT: route.transport}
             edits.append(
