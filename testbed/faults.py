@@ -74,7 +74,7 @@ def send(postfix: Postfix, numbers: range) -> None:
                 raise RuntimeError(f"Postfix did not take message {number}")
 
 
-def drain(postfix: Postfix) -> None:
+def drain(postfix: Postfix, messages: int) -> None:
     """Postfix sets a message aside for a minute if a retry overlaps its last attempt."""
 
     def empty() -> bool:
@@ -83,7 +83,8 @@ def drain(postfix: Postfix) -> None:
         time.sleep(0.2)
         return not postfix.queued()
 
-    wait_for(empty, lambda: f"an empty queue:\n{postfix.log()[-5000:]}")
+    seconds = 60 + messages / 10  # a slow host delivers a large batch slowly
+    wait_for(empty, lambda: f"an empty queue:\n{postfix.log()[-5000:]}", seconds)
 
 
 def lesson(number: int) -> tuple[str, bytes]:
@@ -295,9 +296,9 @@ def run(messages: int, batch: int, seed: int) -> dict[str, bool]:
                 for sender in sending + submit(numbers[1::2]):
                     sender.result()
                 if fault not in (faults.mailnb_killed, faults.dovecot_restarted):
-                    drain(postfix)  # no trouble with the database may hold mail up
+                    drain(postfix, batch)  # no trouble with the database may hold mail up
                 time.sleep(chance.uniform(0.2, 0.6))
-        drain(postfix)
+        drain(postfix, batch)
         over.set()
         moving.result()
         labels = label_checks(db, teacher.result(), mover)
