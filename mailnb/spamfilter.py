@@ -63,7 +63,6 @@ class SpamFilter:
         self.users = Users(self.settings)
         self.db = connect(db, create=create)
         self.models = Models(self.db)
-        self._site = (SITE,) if self.settings.site_model else ()
         self._mender = mending.Mender(partial(_mend, db, self.settings))
         self._stand_ins = mending.StandIns(self.db, self.models)
         self.rulings = Rulings(self.db, self.users, self.settings)
@@ -171,6 +170,10 @@ class SpamFilter:
             if summary.unsettled > SETTLE_SHARE * summary.counted:
                 learner.replay()
         self.update_site_model()
+
+    @property
+    def _site(self) -> tuple[str, ...]:
+        return (SITE,) if self.settings.site_model else ()
 
     def update_site_model(self, *, force: bool = False) -> None:
         """Rebuild the site model if enough has changed. Call it outside any transaction."""

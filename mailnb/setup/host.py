@@ -48,7 +48,8 @@ class Host:
                 input=stdin,
                 capture_output=True,
                 timeout=COMMAND_SECONDS,
-                env=os.environ | {"PATH": search},
+                # sievec needs a HOME, and cloud-init or a systemd unit gives none.
+                env={"HOME": str(Path.home())} | os.environ | {"PATH": search},
                 umask=0o022,  # Dovecot's processes must be able to read what sievec writes
                 start_new_session=True,  # Ctrl-C must not cut one short
             )

@@ -133,7 +133,8 @@ alias_maps = inline:{ alice=bob@example.org }
         assert "status=bounced" not in site.postfix.log()
 
 
-def test_a_site_with_its_own_script_acls_prefix_and_lazy_expunge():
+def test_a_site_with_its_own_script_acls_prefix_and_lazy_expunge(monkeypatch):
+    monkeypatch.delenv("HOME", raising=False)  # as under cloud-init, where sievec finds no %h
     script = 'require ["fileinto", "mailbox", "editheader"];\n'
     script += 'if exists "List-Id" { fileinto :create "INBOX.Lists"; }\n'
     extra = """
@@ -156,6 +157,7 @@ namespace inbox {
 }
 plugin {
   acl = vfile
+  last_login_dict = file:%h/last-login
   sieve_before = {dir}/junk.sieve
   sieve_extensions = +editheader
 }"""

@@ -116,6 +116,8 @@ def find(user, mark, folders=("INBOX", "Junk"), move_to=None):
                     for number in client.search(None, "HEADER", "X-Mark", mark)[1][0].split():
                         raw = client.fetch(number, "BODY.PEEK[]")[1][0][1]
                         if move_to:
+                            # Unmarked, mail filed within a second looks like Sieve's work.
+                            client.store(number, "+FLAGS", r"(\Seen \Answered)")
                             client._simple_command("MOVE", number, move_to)
                         return folder, raw
         return None
