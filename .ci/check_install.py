@@ -1,6 +1,6 @@
 """Checks that mailnb works once installed, away from the checkout.
 
-    python3 contrib/check_install.py
+    python3 .ci/check_install.py
 
 Installs the committed code into two new virtual environments, from a wheel and from
 git+file://, and runs the demo and an evaluation report in each. Needs git and a package index.
