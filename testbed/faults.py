@@ -28,10 +28,10 @@ from types import SimpleNamespace
 
 from mailnb import SpamFilter
 from mailnb.store.tables.ledger import Ledger
+from testbed.fakes.peers import Talk, children
 from testbed.load import processes
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
 from testbed.mover import Mover
-from testbed.peers import Talk, children
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.postfix import Postfix

@@ -7,8 +7,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from testbed.fakes.peers import children
 from testbed.mail import ALICE
-from testbed.peers import children
 from testbed.servers.process import HOST, Server, free_port, listening, require
 
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from testbed.fakes.relay import Relay
 from testbed.people import ImapPerson, MaildirPerson
-from testbed.relay import Relay
 from testbed.servers.dovecot import Dovecot
 
 LOGINS = [f"user{number}" for number in range(400)]

@@ -31,9 +31,9 @@ from mailnb.store.factory import connect
 from mailnb.store.tables import record, rows
 from mailnb.store.tables.history import Event
 from mailnb.store.tables.schema import HISTORY, MODELS, SEGMENTS
+from testbed.fakes.peers import Talk, as_sent
 from testbed.load import Sink, conclude, cpu_of_each
-from testbed.peers import Talk, as_sent
-from testbed.record import decision
+from testbed.samples.record import decision
 from testbed.servers.mailnb import Mailnb
 from testbed.shell import Shell
 

@@ -25,9 +25,9 @@ from mailnb.mail.identity import identity
 from mailnb.mailboxes.accounts import all_accounts
 from mailnb.settings import load_settings
 from mailnb.store.tables.ledger import Ledger
+from testbed.fakes.peers import children
 from testbed.load import cpu_seconds, megabytes
 from testbed.mail import ham, spam
-from testbed.peers import children
 from testbed.people import FLAGGED, ImapPerson, delivered
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb

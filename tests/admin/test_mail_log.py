@@ -9,9 +9,9 @@ from mailnb.delivery.stamp import Stamper
 from mailnb.mail.identity import identity
 from mailnb.settings import Settings
 from mailnb.store.tables import record
-from testbed.hostile import HOSTILE
 from testbed.mail import ALICE, BOB, ham, message, spam
-from testbed.record import decision
+from testbed.samples.hostile import HOSTILE
+from testbed.samples.record import decision
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
 from testbed.shell import Shell
 

@@ -17,7 +17,7 @@ from mailnb.settings import Settings
 from mailnb.store.tables import record
 from testbed.mail import ALICE, BOB, ham, spam, trained_filter
 from testbed.people import DAY, FLAGGED
-from testbed.record import decision
+from testbed.samples.record import decision
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
 from testbed.shell import Shell
 

@@ -11,8 +11,8 @@ from mailnb.cli import cli
 from mailnb.mailboxes.accounts import single_accounts
 from mailnb.mailboxes.imap.oauth import ConsentError
 from mailnb.settings import load_settings
+from testbed.fakes.oauth_provider import provider  # noqa: F401
 from testbed.mail import ALICE, BOB
-from testbed.oauth_provider import provider  # noqa: F401
 from testbed.servers.dovecot import Dovecot
 
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from mailnb import SpamFilter
+from testbed.fakes.oauth_provider import provider  # noqa: F401
 from testbed.mail import ALICE, spam, trained_filter
-from testbed.oauth_provider import provider  # noqa: F401
 from testbed.people import ANSWERED, ImapPerson, MaildirPerson
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.process import HOST

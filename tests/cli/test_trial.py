@@ -14,9 +14,9 @@ from mailnb.evaluation.archive import Item, MailboxArchive
 from mailnb.evaluation.simulate import scratch_filter
 from mailnb.evaluation.trial import Trial, split
 from mailnb.mailboxes.skips import Skips
-from testbed.correspondence import sent, spammy_reply
 from testbed.mail import ALICE, ham, new_spam, spam
 from testbed.people import ANSWERED, SEEN, MaildirPerson
+from testbed.samples.correspondence import sent, spammy_reply
 from testbed.servers.dovecot import Dovecot
 
 START = datetime(2025, 3, 3, tzinfo=UTC).timestamp()

@@ -5,8 +5,8 @@ import pytest
 from mailnb import SpamFilter
 from testbed.mail import ALICE, ham, message, new_spam, spam
 from testbed.people import WEAK_SPAM, MaildirPerson
+from testbed.samples.wrappers import forward, report
 from testbed.shell import Shell, folder_of
-from testbed.wrappers import forward, report
 
 REMEDY = "forward each message by itself, as an attachment"
 wrappers = pytest.mark.parametrize("wrap", [report, forward])

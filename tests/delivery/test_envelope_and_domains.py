@@ -3,8 +3,8 @@
 import pytest
 
 from mailnb.delivery.pipe import sender_in
+from testbed.fakes.peers import Hop, Talk, proxy_to
 from testbed.mail import spam, trained_filter
-from testbed.peers import Hop, Talk, proxy_to
 
 
 def test_a_local_domain_is_the_same_in_either_spelling(tmp_path):

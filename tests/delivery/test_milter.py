@@ -7,8 +7,8 @@ import struct
 import pytest
 
 from mailnb.lists import GTUBE
+from testbed.fakes.milter import ACCEPT, ALL_ACTIONS, ALL_OPTIONS, CONTINUE, Mta, packet
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
-from testbed.milter import ACCEPT, ALL_ACTIONS, ALL_OPTIONS, CONTINUE, Mta, packet
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST
 

@@ -12,9 +12,9 @@ import pytest
 from mailnb import SpamFilter
 from mailnb.mail.identity import identity
 from mailnb.mail.mime import MAX_READ_BYTES
+from testbed.fakes.milter import Mta
+from testbed.fakes.peers import Hop, Talk, children
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
-from testbed.milter import Mta
-from testbed.peers import Hop, Talk, children
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST, require, wait_for
 from testbed.shell import Shell

@@ -10,8 +10,8 @@ import pytest
 from mailnb import SpamFilter
 from mailnb.lists import GTUBE
 from mailnb.mail.mime import MAX_READ_BYTES
+from testbed.fakes.peers import without_ours
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
-from testbed.peers import without_ours
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST, require
 

@@ -7,8 +7,8 @@ from mailnb.features import VIEWS, describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
 from mailnb.mail.mime import parse
 from mailnb.mail.splice import rename_headers
-from testbed.hostile import HOSTILE
 from testbed.mail import message
+from testbed.samples.hostile import HOSTILE
 
 RECEIVED = (
     "from out.example.net (out.example.net [192.0.2.7]) by mx.example.org (Postfix) with ESMTP "

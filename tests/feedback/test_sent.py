@@ -8,8 +8,8 @@ from msgspec import msgpack
 from mailnb import SpamFilter
 from mailnb.feedback.account_sync import AccountSync
 from mailnb.mail.headers import first, read_fields
-from testbed.correspondence import OUTSIDE, SAM, bounce, reply, sent, spammy_reply
 from testbed.mail import ALICE, train
+from testbed.samples.correspondence import OUTSIDE, SAM, bounce, reply, sent, spammy_reply
 from testbed.servers.hookups import hooked_up, stock_dovecot
 from testbed.servers.process import wait_for
 

@@ -4,8 +4,8 @@ from mailnb.delivery.decision import Heading, decide, keep
 from mailnb.delivery.stamp import Recipient
 from testbed.mail import ALICE, BOB, ham, message
 from testbed.people import SEEN, STRONG_HAM
+from testbed.samples.waves import JUNKERS, junk, phish
 from testbed.shell import Shell
-from testbed.waves import JUNKERS, junk, phish
 
 
 @pytest.fixture(params=["dovecot", "maildir"])

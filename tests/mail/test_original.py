@@ -6,7 +6,7 @@ from mailnb import MailnbError, SpamFilter
 from mailnb.learning.lesson import Lesson
 from mailnb.mail.identity import identity
 from testbed.mail import ham, spam
-from testbed.wrappers import forward, report
+from testbed.samples.wrappers import forward, report
 
 OUTSIDE = b"Received: from a (out.example.net [192.0.2.7]) by mx.example.org with ESMTPS; today\r\n"
 LOGIN = OUTSIDE.replace(b"ESMTPS", b"ESMTPSA")

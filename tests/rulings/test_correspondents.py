@@ -9,10 +9,10 @@ from mailnb.mail.headers import read_fields
 from mailnb.rulings.correspondents import BENEFIT
 from mailnb.settings import Settings
 from mailnb.store.tables import ties
-from testbed.correspondence import OUTSIDE, SAM, SENT_ID, bounce, reply, sent
+from testbed.fakes.stand_in import scoring
 from testbed.mail import ALICE, BOB, message
+from testbed.samples.correspondence import OUTSIDE, SAM, SENT_ID, bounce, reply, sent
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
-from testbed.stand_in import scoring
 
 SETTINGS = Settings(trusted_authserv_ids=("mx",), aliases={"sales@example.org": ALICE})
 DMARC = "Authentication-Results: mx; dmarc={}\r\n"

@@ -10,11 +10,11 @@ from mailnb.mail.splice import rename_headers
 from mailnb.mail.upstream import opinion_in
 from mailnb.rulings.upstream import alone, points
 from mailnb.settings import Settings
-from testbed.correspondence import SAM, reply, sent
+from testbed.fakes.stand_in import scoring
 from testbed.mail import ALICE, BOB, message
 from testbed.people import FLAGGED
+from testbed.samples.correspondence import SAM, reply, sent
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
-from testbed.stand_in import scoring
 
 RSPAMD = Settings(upstream="rspamd")
 SPAMASSASSIN = Settings(upstream="spamassassin")

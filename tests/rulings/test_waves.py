@@ -10,12 +10,12 @@ from mailnb.mail.headers import read_fields
 from mailnb.rulings import waves
 from mailnb.settings import Settings
 from mailnb.store.tables import sketches
-from testbed.correspondence import SAM, sent
+from testbed.fakes.stand_in import scoring
 from testbed.mail import ALICE, BOB, ham, message, spam, train
+from testbed.samples.correspondence import SAM, sent
+from testbed.samples.waves import JUNKERS, junk, phish
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
 from testbed.shell import Shell
-from testbed.stand_in import scoring
-from testbed.waves import JUNKERS, junk, phish
 
 
 def opened(db=":memory:", **settings):

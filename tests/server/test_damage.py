@@ -5,8 +5,8 @@ from contextlib import closing
 
 from mailnb.learning.mending import damaged_owners
 from mailnb.store.factory import connect
+from testbed.fakes.peers import Hop, Talk, proxy_to
 from testbed.mail import ALICE, BOB, spam, trained_filter
-from testbed.peers import Hop, Talk, proxy_to
 from testbed.shell import Shell
 
 

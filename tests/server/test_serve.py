@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from testbed.fakes.peers import Hop, Talk, children, on_the_wire, proxy_to, reload
 from testbed.mail import ALICE, ham, message, spam, trained_filter
-from testbed.peers import Hop, Talk, children, on_the_wire, proxy_to, reload
 from testbed.servers.mailnb import PROGRAM, Mailnb
 from testbed.servers.process import HOST, free_port, listening, wait_for
 

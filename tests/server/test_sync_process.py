@@ -9,8 +9,8 @@ from mailnb.learning.lesson import Lesson
 from mailnb.server import background
 from mailnb.settings import Settings
 from mailnb.settings.sync import ServerSettings, SyncSettings
+from testbed.fakes.peers import Talk
 from testbed.mail import ALICE, ham, new_spam, spam
-from testbed.peers import Talk
 from testbed.people import MaildirPerson
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import wait_for

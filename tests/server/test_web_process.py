@@ -8,8 +8,8 @@ import pytest
 import requests
 
 from mailnb.web import limits
+from testbed.fakes.peers import Talk
 from testbed.mail import ALICE, ham
-from testbed.peers import Talk
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST, free_port, listening, wait_for
 

@@ -11,7 +11,7 @@ from mailnb.settings import Settings
 from mailnb.store.factory import connect
 from mailnb.store.tables import record
 from testbed.mail import ALICE, BOB, trained_filter
-from testbed.record import decision
+from testbed.samples.record import decision
 from testbed.servers.postgresql import location, postgresql  # noqa: F401
 from testbed.shell import Shell
 

@@ -8,7 +8,7 @@ from mailnb.cli import cli
 from mailnb.web.links import ADMIN
 from testbed.mail import ALICE, BOB, ham, message, spam
 from testbed.page import text_of
-from testbed.waves import junk
+from testbed.samples.waves import junk
 
 
 @pytest.fixture

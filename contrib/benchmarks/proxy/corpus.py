@@ -12,9 +12,9 @@ from pathlib import Path
 
 from contrib.benchmarks.compare import load
 from mailnb.learning.lesson import Lesson
+from testbed.fakes.peers import Hop, Talk, as_sent, without_ours
 from testbed.load import conclude
 from testbed.mail import ALICE, trained_filter
-from testbed.peers import Hop, Talk, as_sent, without_ours
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST

@@ -20,9 +20,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
+from testbed.fakes.peers import Talk, on_the_wire
 from testbed.load import Sink, conclude, megabytes
 from testbed.mail import ALICE, ham, message, spam, trained_filter
-from testbed.peers import Talk, on_the_wire
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST
 

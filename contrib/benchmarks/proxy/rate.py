@@ -15,9 +15,9 @@ from pathlib import Path
 
 from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
 from contrib.benchmarks.releases import OURS, as_installed, teach
+from testbed.fakes.peers import as_sent
 from testbed.load import Sink, conclude, cpu_of_each, under_load
 from testbed.mail import ALICE
-from testbed.peers import as_sent
 from testbed.servers.mailnb import Mailnb
 
 CONNECTIONS = 20

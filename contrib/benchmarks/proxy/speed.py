@@ -19,9 +19,9 @@ from types import SimpleNamespace
 from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
 from mailnb import SpamFilter
 from mailnb.learning.lesson import Lesson
+from testbed.fakes.peers import Talk, as_sent, children, on_the_wire
 from testbed.load import Sink, conclude, under_load
 from testbed.mail import ALICE
-from testbed.peers import Talk, as_sent, children, on_the_wire
 from testbed.servers.mailnb import Mailnb
 
 CONNECTIONS = 20

@@ -9,7 +9,7 @@ from statistics import median
 
 from contrib.benchmarks.scenarios.mail import BATCH, USER, Corpora, train
 from mailnb import SpamFilter
-from testbed.hostile import HOSTILE
+from testbed.samples.hostile import HOSTILE
 
 
 def growth(corpora: Corpora) -> Iterator[str]:

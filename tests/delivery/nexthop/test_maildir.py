@@ -6,8 +6,8 @@ from mailnb.delivery.nexthop.maildir import Maildirs
 from mailnb.delivery.wire.envelope import Mailbox
 from mailnb.errors import MailnbError
 from mailnb.settings import Settings, load_settings
+from testbed.fakes.peers import Talk, without_ours
 from testbed.mail import ALICE, BOB, spam, trained_filter
-from testbed.peers import Talk, without_ours
 from testbed.servers.mailnb import Mailnb
 
 

@@ -9,8 +9,8 @@ from mailnb.delivery.nexthop.factory import probe
 from mailnb.errors import MailnbError
 from mailnb.settings import Settings
 from mailnb.settings.serve import ServeSettings
+from testbed.fakes.peers import DIE, Hop, Talk, on_the_wire, proxy_to, reload
 from testbed.mail import ALICE, BOB, ham, message
-from testbed.peers import DIE, Hop, Talk, on_the_wire, proxy_to, reload
 from testbed.servers.process import wait_for
 
 SETTINGS = 'users."bob@example.org".mode = "off"\nserve.workers = 1\n'

@@ -10,9 +10,9 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from testbed.hostile import HOSTILE
+from testbed.fakes.peers import Hop, Talk, as_sent, on_the_wire, proxy_to, without_ours
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
-from testbed.peers import Hop, Talk, as_sent, on_the_wire, proxy_to, without_ours
+from testbed.samples.hostile import HOSTILE
 from testbed.servers.process import HOST, wait_for
 
 SETTINGS = """

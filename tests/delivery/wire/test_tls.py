@@ -4,8 +4,8 @@ import ssl
 import pytest
 import trustme
 
+from testbed.fakes.peers import Hop, Talk, proxy_to, reload, without_ours
 from testbed.mail import ALICE, ham, message
-from testbed.peers import Hop, Talk, proxy_to, reload, without_ours
 from testbed.servers.process import HOST
 
 OURS, STRANGER = trustme.CA(), trustme.CA()

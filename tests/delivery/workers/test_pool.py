@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from testbed.fakes.peers import Hop, Talk, children, proxy_to
 from testbed.mail import ALICE, spam, trained_filter
-from testbed.peers import Hop, Talk, children, proxy_to
 from testbed.servers.process import HOST, wait_for
 
 FORGED = b"X-Spam-Flag: YES\r\n" + spam()

@@ -18,9 +18,9 @@ from mailnb.mailboxes.imap.client import Client
 from mailnb.mailboxes.maildir import Maildir
 from mailnb.settings import Settings
 from mailnb.settings.sync import AccountSettings, ServerSettings, SyncSettings
+from testbed.fakes.relay import Relay
 from testbed.mail import ALICE
 from testbed.people import STRONG_HAM, STRONG_SPAM, ImapPerson, MaildirPerson
-from testbed.relay import Relay
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.postgresql import postgresql, postgresql_url  # noqa: F401

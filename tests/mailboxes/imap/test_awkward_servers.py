@@ -15,9 +15,9 @@ from mailnb.mailboxes.imap import mailbox as imap
 from mailnb.mailboxes.mailbox import BusyError
 from mailnb.settings import load_settings
 from mailnb.settings.sync import SyncSettings
+from testbed.fakes.relay import Relay
 from testbed.mail import message, trained_filter
 from testbed.people import ANSWERED, STRONG_SPAM, WEAK_HAM, ImapPerson
-from testbed.relay import Relay
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.process import HOST
 from testbed.shell import Shell

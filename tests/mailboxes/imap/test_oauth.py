@@ -9,8 +9,8 @@ import pytest
 
 from mailnb.mailboxes.imap.oauth import Authorization, ConsentError, OAuthError, access_token
 from mailnb.settings.oauth import OAuthSettings
+from testbed.fakes.oauth_provider import provider  # noqa: F401
 from testbed.mail import ALICE, BOB
-from testbed.oauth_provider import provider  # noqa: F401
 from testbed.servers.process import HOST, free_port
 
 

@@ -1,4 +1,4 @@
-"""Messages built to be costly. contrib/scenarios times them."""
+"""Messages built to be costly. The `hostile` scenario times them."""
 
 HTML = b"Content-Type: text/html\r\n\r\n"
 MIXED = b"Content-Type: multipart/mixed; boundary=b\r\n\r\n"

@@ -1,0 +1,1 @@
+"""Mail and records that are made up for one kind of test."""
