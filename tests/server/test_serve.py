@@ -80,9 +80,11 @@ def test_the_limit_on_bytes_in_flight_lets_small_mail_through(hop, server):
     reload(server, ONE_WORKER + limits)
     large = message(b"x" * 2_900_000 + b"\r\n")
     with Talk(server) as first, Talk(server) as second:
-        first.start_data(ALICE)
+        # SIZE takes the room at once, so the second cannot get in while the first is still read.
+        commands = (f"MAIL FROM:<> SIZE={len(large)}", f"RCPT TO:<{ALICE}>", "DATA")
+        assert [first.code(command) for command in commands] == [250, 250, 354]
         first.socket.sendall(large)
-        wait_for(lambda: second.code("MAIL FROM:<> SIZE=2900000") == 452 or not second.say("RSET"))
+        assert second.code("MAIL FROM:<> SIZE=2900000") == 452
         assert second.send(large, ALICE) == [452]
         assert second.send(ham(), ALICE) == [250]
         assert first.finish(b".\r\n") == second.send(large, ALICE) == [250]
