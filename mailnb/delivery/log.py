@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from mailnb.delivery.decision import MAX_HEADER_BYTES, Decision
 from mailnb.errors import MailnbError
+from mailnb.mail.splice import BLANK_LINE
 from mailnb.printable import printable
 
 STDERR = 2
@@ -17,7 +18,6 @@ QUIET_SECONDS = 10
 log = logging.getLogger("mailnb")
 
 _BARE_VALUE = re.compile(r"[!#-<>-\[\]-~]{1,200}")
-_HEADER_END = re.compile(rb"\n\r?\n")
 _RECEIVED = re.compile(rb"\nReceived:([^\n]*(?:\n[ \t][^\n]*)*)")
 _QUEUE_ID = re.compile(rb"\sid ([\w.-]{1,60})")
 
@@ -58,7 +58,7 @@ def fault(error: BaseException) -> str:
 
 def queue_id_in(raw: bytes) -> str:
     """For a protocol that has none: the one in the latest Received header."""
-    end = _HEADER_END.search(raw, 0, MAX_HEADER_BYTES)
+    end = BLANK_LINE.search(raw, 0, MAX_HEADER_BYTES)
     received = _RECEIVED.search(b"\n" + raw[: end.start() if end else MAX_HEADER_BYTES])
     return found[1].decode() if received and (found := _QUEUE_ID.search(received[1])) else ""
 

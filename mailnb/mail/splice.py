@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterable
 
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+BLANK_LINE = re.compile(rb"\n\r?\n")
 _STEP_BYTES = 1 << 20
 _FIRST_LINE_BYTES = 64 << 10
 
@@ -16,7 +16,7 @@ def rename_headers(raw: bytes, prefix: str = "X-Spam") -> bytes:
     """
     if raw.startswith((b"\n", b"\r\n")):
         return raw
-    end = found.start() if (found := _BLANK_LINE.search(raw)) else len(raw)
+    end = found.start() if (found := BLANK_LINE.search(raw)) else len(raw)
     name = rb"(?=(?i:" + re.escape(prefix[2:].encode()) + b"))"
     if not re.search(rb"\n[Xx]-" + name, b"\n" + raw[:end]):
         return raw

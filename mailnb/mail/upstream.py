@@ -7,6 +7,8 @@ can thus only harm their own message.
 import re
 from typing import NamedTuple
 
+from mailnb.mail.splice import BLANK_LINE
+
 # Where each flags mail, unless its header says otherwise.
 _USUAL_REQUIRED = {"spamassassin": 5.0, "rspamd": 6.0}
 # Scores are taken from this many fields. Mail with more is as bad as mail gets.
@@ -15,7 +17,6 @@ MAX_SHARE = 10.0
 # Wanted mail often scores up to this share of the filter's limit.
 HARMLESS_SHARE = 0.5
 
-_HEADER_END = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(
     rb"(?i)\nx-(?:original-)?(spam(?:-flag|-status|-score|d-result)?|rspamd-(?:score|action))"
     rb":[ \t\r\n]{0,9}([^\n]{0,200})"
@@ -45,7 +46,7 @@ def opinion_in(
     In mail that is `arriving`, a flag is never taken for mailnb's: rspamd writes the same line,
     and a sender can put the rest of mailnb's fields just below it.
     """
-    end = found.start() if (found := _HEADER_END.search(raw)) else len(raw)
+    end = found.start() if (found := BLANK_LINE.search(raw)) else len(raw)
     header = b"" if raw.startswith((b"\n", b"\r\n")) else b"\n" + raw[:end]
     if (ours := _OURS.search(header)) and not (arriving and _YES.match(ours[1])):
         header = header[: ours.start()] + header[ours.end() :]

@@ -20,6 +20,7 @@ from typing import NamedTuple, cast
 
 from mailnb.errors import MailnbError
 from mailnb.mail.headers import Fields, first, header_text, read_fields
+from mailnb.mail.splice import BLANK_LINE
 from mailnb.mailboxes import links
 from mailnb.mailboxes.mailbox import DELETED, HEADER_BYTES, SEEN
 from mailnb.mailboxes.maildir_format import (
@@ -60,7 +61,6 @@ _PADDING = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*\r?\n)*+")
 _FIELD_NAME = re.compile(rb"[!-9;-~]{1,998}[ \t]*:|>?From ")
 _FROM_LINE = re.compile(rb"(?:\xef\xbb\xbf)?>?From (?![ \t]*:)([^\n]*)\n")
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")  # Apple Mail's: the length, the message, a plist
-_BLANK_LINE = re.compile(rb"\n\r?\n")
 # A header that has one of the fields that only mail has.
 _MAIL_HEADER = re.compile(
     rb"(?i)(?:(?:[!-9;-~]++[ \t]*+:|[ \t]|>?From )[^\n]*+\n){0,10000}?"
@@ -348,7 +348,7 @@ def _is_deleted(fields: Fields) -> bool:
 
 
 def _header(raw: bytes) -> bytes:
-    return raw[: found.end()] if (found := _BLANK_LINE.search(raw)) else raw
+    return raw[: found.end()] if (found := BLANK_LINE.search(raw)) else raw
 
 
 def _timestamp(text: bytes) -> float | None:
