@@ -64,11 +64,11 @@ class Page:
         assert visitor.get(self.link(owner)).status_code == 200
         return visitor
 
-    def delivers(self, raw, user=ALICE):
+    def delivers(self, raw, user=ALICE, via="lmtp"):
         """Scored, recorded and, for Alice, filed as Sieve would. Gives the stored copy."""
         stamper, verdict = Stamper(self.settings), self.spam.score(user, raw)
         recipient = stamper.recipient(user)
-        made = decide(Heading.of(raw), recipient, verdict, flagged=verdict.is_spam, via="lmtp")
+        made = decide(Heading.of(raw), recipient, verdict, flagged=verdict.is_spam, via=via)
         keep(self.spam.db, self.settings, [made])
         stored = stamper.stamp(raw, recipient, verdict)
         if user == ALICE:

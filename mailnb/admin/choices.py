@@ -18,7 +18,7 @@ from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables import choices
 from mailnb.store.tables.choices import ListRow, Preferences
 from mailnb.store.tables.schema import SITE
-from mailnb.users import bare_login
+from mailnb.users import names_of
 
 __all__ = ["Digest", "Entry", "Kind", "Preferences"]
 
@@ -31,13 +31,19 @@ class ChoiceError(MailnbError):
     """Nothing was changed. The message suits whoever typed the choice."""
 
 
-def entries(spam_filter: SpamFilter, user: str | None) -> list[Entry]:
-    """All that apply: the user's own, the domain's and the site's, stored or in the settings."""
+def entries(spam_filter: SpamFilter, user: str | None, *, with_login: bool = True) -> list[Entry]:
+    """All that apply: the user's own, the domain's and the site's, stored or in the settings.
+
+    Those of the bare login apply too, though it may be someone else's.
+    """
     settings = spam_filter.settings
     levels: dict[Scope, Override] = {"site": Override(allow=settings.allow, block=settings.block)}
     if user is not None:
-        levels = spam_filter.users.policy(user).levels
-    owners = (*_owners(spam_filter, user), SITE)
+        users = spam_filter.users
+        levels = dict(users.policy(user).levels)
+        if not with_login and users.resolve(user) not in map(users.resolve, settings.users):
+            levels.pop("user", None)
+    owners = (*_owners(spam_filter, user, with_login), SITE)
     rows = [row for o in dict.fromkeys(owners) for row in choices.list_rows(spam_filter.db, o)]
     found = [*map(stored_entry, rows)]
     found += [entry for scope, level in levels.items() for entry in lists.configured(scope, level)]
@@ -67,10 +73,15 @@ def add_entries(
 
 
 def remove_entries(
-    spam_filter: SpamFilter, user: str | None, kind: Kind, senders: Iterable[str]
+    spam_filter: SpamFilter,
+    user: str | None,
+    kind: Kind,
+    senders: Iterable[str],
+    *,
+    with_login: bool = True,
 ) -> list[str]:
     """All of them, or none. Gives them as they were stored."""
-    db, owners, keys = spam_filter.db, _owners(spam_filter, user), _keys(senders)
+    db, owners, keys = spam_filter.db, _owners(spam_filter, user, with_login), _keys(senders)
     with db.transaction(*owners):
         rows = [row for owner in owners for row in choices.list_rows(db, owner) if row.kind == kind]
         if missing := sorted(set(keys) - {row.sender for row in rows}):
@@ -117,11 +128,11 @@ def set_digest(spam_filter: SpamFilter, user: str, digest: Digest | None) -> Non
         choices.put_preferences(spam_filter.db, owner, old._replace(digest=digest))
 
 
-def _owners(spam_filter: SpamFilter, user: str | None) -> tuple[str, ...]:
+def _owners(spam_filter: SpamFilter, user: str | None, with_login: bool = True) -> tuple[str, ...]:
     if user is None:
         return (SITE,)
     user = spam_filter.users.resolve(user)
-    return tuple(dict.fromkeys((user, bare_login(user))))
+    return names_of(user) if with_login else (user,)
 
 
 def _keys(senders: Iterable[str]) -> list[str]:

@@ -18,6 +18,8 @@ from mailnb.verdict import Label
 
 __all__ = ["VERDICTS", "Decision", "Found", "Search", "find", "find_one", "opened"]
 
+# A user, or the very names under which someone's mail is recorded.
+Whose = str | tuple[str, ...]
 Fate = Literal["delivered", "flagged", "missed", "rescued", "deferred", "refused"]
 
 
@@ -25,7 +27,7 @@ Fate = Literal["delivered", "flagged", "missed", "rescued", "deferred", "refused
 class Search:
     """Every condition that is given must hold. Letter case never matters."""
 
-    user: str | None = None
+    user: Whose | None = None
     # An address, or a domain with its subdomains, in From or in the envelope.
     sender: str | None = None
     subject: str | None = None
@@ -79,15 +81,17 @@ def find(
     return [found[key] for key in keys]
 
 
-def find_one(db: Database, settings: Settings, user: str, identity: bytes) -> Found | None:
+def find_one(db: Database, settings: Settings, user: Whose, identity: bytes) -> Found | None:
     with db.snapshot():
         keys = [(name, identity) for name in recorded_names(db, settings, user)]
         kept = [one for one in record.read(db, keys) if one.at >= kept_since(settings)]
         return next(iter(_labelled(db, kept)), None)
 
 
-def recorded_names(db: Database, settings: Settings, user: str) -> list[str]:
-    """Under which one user's mail is recorded. A namesake at another site is someone else."""
+def recorded_names(db: Database, settings: Settings, user: Whose) -> list[str]:
+    """For a bare login these may include a namesake's, which only the administrator may see."""
+    if not isinstance(user, str):
+        return list(user)
     users = Users(settings)
     own, *addresses = recorded_as(db, users.resolve(user))
     return [own, *filter(users.is_local, addresses)]

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-from mailnb.admin.mail_log import among, correction, recorded_names
+from mailnb.admin.mail_log import Whose, among, correction, recorded_names
 from mailnb.delivery.decision import kept_since
 from mailnb.settings import Settings
 from mailnb.store.database import Database, Row
@@ -50,7 +50,7 @@ class Report:
 
 
 def report(
-    db: Database, settings: Settings, user: str | None = None, since: float | None = None
+    db: Database, settings: Settings, user: Whose | None = None, since: float | None = None
 ) -> Report:
     """For one user or the site, and for as far back as the record goes unless `since` is later."""
     since = max(since or 0.0, kept_since(settings))

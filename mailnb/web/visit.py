@@ -15,9 +15,11 @@ from flask import after_this_request, current_app, g, request
 from werkzeug import Response
 from werkzeug.exceptions import BadRequest, Forbidden, TooManyRequests
 
+from mailnb.mailboxes.accounts import Account
 from mailnb.spamfilter import SpamFilter
 from mailnb.web import limits, links
 from mailnb.web.fresh_links import FreshLinks
+from mailnb.web.namesakes import Person, person_of
 from mailnb.web.site import Site
 
 # A guest's cookie is only there to tie the form for a link to one browser.
@@ -49,6 +51,18 @@ def spam_filter() -> SpamFilter:
     if "spam_filter" not in g:
         g.spam_filter = shared().site.open()
     return cast(SpamFilter, g.spam_filter)
+
+
+def person() -> Person:
+    """Of a user's session."""
+    if "person" not in g:
+        g.person = person_of(spam_filter(), g.owner)
+    return cast(Person, g.person)
+
+
+def accounts() -> list[Account]:
+    found = shared().site.accounts_of(g.owner)
+    return [each for each in found if each.user == g.owner or person().has_login]
 
 
 def finish(_: BaseException | None) -> None:

@@ -24,12 +24,11 @@ def admit() -> None:
 @pages.get("/senders")
 def senders() -> str:
     spam_filter = visit.spam_filter()
+    entries = choices.entries(spam_filter, g.owner, with_login=visit.person().has_login)
     return render_template(
         "user/senders.html",
         # The site's own lists tell whom others deal with, and are not theirs to see.
-        page=listing.part_of(
-            [each for each in choices.entries(spam_filter, g.owner) if each.scope == "user"]
-        ),
+        page=listing.part_of([each for each in entries if each.scope == "user"]),
         can_prove=bool(spam_filter.settings.trusted_authserv_ids),
     )
 
@@ -40,7 +39,8 @@ def change_senders() -> ResponseReturnValue:
     sender, removing = [visit.text_field("sender")], bool(visit.text_field("remove"))
     try:
         if removing:
-            choices.remove_entries(spam_filter, g.owner, kind, sender)
+            with_login = visit.person().has_login
+            choices.remove_entries(spam_filter, g.owner, kind, sender, with_login=with_login)
         else:
             verify = not visit.text_field("unproven")
             choices.add_entries(spam_filter, g.owner, kind, sender, verify=verify)
@@ -60,7 +60,7 @@ def settings() -> str:
         thresholds=thresholds,
         threshold=threshold,
         digest=chosen.digest or spam_filter.settings.web.digest,
-        has_mailbox=bool(visit.shared().site.accounts_of(g.owner)),
+        has_mailbox=bool(visit.accounts()),
     )
 
 

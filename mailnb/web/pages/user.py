@@ -15,7 +15,6 @@ from mailnb.admin.undo import Undo
 from mailnb.delivery.log import complain
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.rules import TEACHINGS
-from mailnb.mailboxes.accounts import Account
 from mailnb.verdict import LABELS
 from mailnb.web import visit
 from mailnb.web.pages import charts, listing
@@ -35,21 +34,23 @@ def admit() -> None:
 @pages.get("/")
 def home() -> str:
     spam_filter, since = visit.spam_filter(), time.time() - JUNK_DAYS * 86_400
-    counted = report(spam_filter.db, spam_filter.settings, g.owner)
+    names = visit.person().names
+    counted = report(spam_filter.db, spam_filter.settings, names)
     usual = spam_filter.users.policy(g.owner).threshold
     return render_template(
         "user/junk.html",
-        page=listing.mail(Search(g.owner, since=since, doubtful_first=True)),
+        page=listing.mail(Search(names, since=since, doubtful_first=True)),
         days=min(JUNK_DAYS, spam_filter.settings.record_days),
         threshold=choices.preferences(spam_filter, g.owner).threshold or usual,
         report=counted,
+        unplaced=visit.person().unplaced,
         chart=charts.mail_chart(counted.days),
     )
 
 
 @pages.get("/mail")
 def search() -> str:
-    page = listing.mail(Search(g.owner, text=visit.text_field("q") or None))
+    page = listing.mail(Search(visit.person().names, text=visit.text_field("q") or None))
     return render_template("user/search.html", page=page)
 
 
@@ -58,7 +59,7 @@ def message(identity: str) -> str:
     spam_filter, found = visit.spam_filter(), _recorded(identity)
     with visit.shared().slow_jobs.admit(g.owner):
         try:
-            copy = corrections.fetch(spam_filter, _accounts(), found.decision)
+            copy = corrections.fetch(spam_filter, visit.accounts(), found.decision)
         except MailnbError as error:
             return render_template("user/message.html", found=found, trouble=_trouble(error))
         explanation = spam_filter.explain(found.decision.user, copy.raw)
@@ -77,7 +78,7 @@ def correct(identity: str) -> ResponseReturnValue:
     decision, label = _recorded(identity).decision, visit.one_of("label", LABELS)
     with visit.shared().slow_jobs.admit(g.owner):
         try:
-            moved = corrections.correct(visit.spam_filter(), _accounts(), decision, label)
+            moved = corrections.correct(visit.spam_filter(), visit.accounts(), decision, label)
             did = f"{'moved' if moved else 'learned'}_{label}"
         except MailnbError as error:
             did = _trouble(error)
@@ -106,8 +107,8 @@ def undo() -> ResponseReturnValue:
 def _recorded(identity: str) -> Found:
     spam_filter = visit.spam_filter()
     with suppress(ValueError):
-        wanted = bytes.fromhex(identity)
-        if found := mail_log.find_one(spam_filter.db, spam_filter.settings, g.owner, wanted):
+        names, wanted = visit.person().names, bytes.fromhex(identity)
+        if found := mail_log.find_one(spam_filter.db, spam_filter.settings, names, wanted):
             return found
     raise NotFound("There is no record of that message. It may be too old.")
 
@@ -115,11 +116,7 @@ def _recorded(identity: str) -> Found:
 def _learner() -> str:
     """A bare login's labels may score a namesake's mail. Only its mailbox shows whose they are."""
     owner: str = g.owner
-    return next((account.user for account in _accounts()), owner)
-
-
-def _accounts() -> list[Account]:
-    return visit.shared().site.accounts_of(g.owner)
+    return next((account.user for account in visit.accounts()), owner)
 
 
 def _trouble(error: MailnbError) -> str:
@@ -127,6 +124,6 @@ def _trouble(error: MailnbError) -> str:
     if isinstance(error, StoreError):
         raise error
     if isinstance(error, corrections.GoneError):
-        return "gone" if _accounts() else "no_mailbox"
+        return "gone" if visit.accounts() else "no_mailbox"
     complain(f"the page could not use the mailbox of {g.owner}: {error}")
     return "not_moved" if isinstance(error, corrections.NotMovedError) else "mailbox_down"
