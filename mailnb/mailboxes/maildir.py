@@ -19,6 +19,7 @@ from pathlib import Path
 from xxhash import xxh3_64_intdigest
 
 from mailnb.mail.headers import first, read_fields
+from mailnb.mail.splice import BLANK_LINE
 from mailnb.mailboxes import links
 from mailnb.mailboxes.mailbox import (
     HEADER_BYTES,
@@ -67,7 +68,6 @@ _TOP_NAMES = ("cur", "new", "inbox", ".inbox", ".junk")
 _PARTS = [part.encode() for part in PARTS]
 # A directory on the way need not be readable, where the system can open it without.
 _PASS_THROUGH = getattr(os, "O_PATH", 0)
-_BLANK_LINE = re.compile(rb"(?:\A|\n)\r?\n")
 _SIZES = re.compile(rb",[SW]=\d+")
 
 
@@ -136,7 +136,8 @@ class Maildir:
 
     def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
         for key, start, status in self._read(folder, keys, HEADER_BYTES + TEXT_BYTES):
-            end = found.end() if (found := _BLANK_LINE.search(start)) else len(start)
+            found = BLANK_LINE.search(b"\n" + start)  # the header may be empty
+            end = found.end() - 1 if found else len(start)
             header, text = start[:end], start[end : end + TEXT_BYTES]
             yield Glimpse(key, header, text, status.st_size, status.st_mtime, status.st_ctime)
 
