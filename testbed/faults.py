@@ -31,7 +31,7 @@ from mailnb.store.tables.ledger import Ledger
 from testbed.fakes.peers import Talk, children
 from testbed.load import processes
 from testbed.mail import ALICE, BOB, ham, message, spam, trained_filter
-from testbed.mover import Mover
+from testbed.mover import OTHER, Mover
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.postfix import Postfix
@@ -47,8 +47,8 @@ imap = "imap://{0.master_user}@{1}:{0.imap_port}"
 password_file = "{0.master_password_file}"
 users = {0.users}
 """
-# Or Dovecot lists a folder's whole directory at each look.
-LARGE_MAILDIRS = "maildir_very_dirty_syncs = yes"
+# With a Maildir, Dovecot lists a folder's whole directory at each look.
+LARGE_FOLDERS = "mail_location = sdbox:~/sdbox"
 TRAINED = 60
 # Older labels may rightly have expired.
 LABELS_CHECKED = 5000
@@ -81,7 +81,9 @@ def drain(postfix: Postfix, messages: int) -> None:
         with contextlib.suppress(subprocess.CalledProcessError):  # a busy Postfix may refuse
             postfix.flush()
         time.sleep(0.2)
-        return not postfix.queued()
+        queued = postfix.queued()
+        time.sleep(queued / 1000)  # both flushing and counting open every file in the queue
+        return not queued
 
     seconds = 60 + messages / 10  # a slow host delivers a large batch slowly
     wait_for(empty, lambda: f"an empty queue:\n{postfix.log()[-5000:]}", seconds)
@@ -227,11 +229,11 @@ def _fill(filler: Path) -> None:
 def arrivals(dovecot: Dovecot) -> tuple[Counter, int]:
     """How often each (number, recipient) arrived intact, and how many copies did not."""
     intact, damaged = Counter(), 0
-    for user in (ALICE, BOB):
-        for path in dovecot.maildir(user).rglob("[cn][ue][rw]/*"):
-            header, _, text = path.read_bytes().partition(b"\n\n")
-            found = re.search(rb"^X-Number: (\d+)$", header, re.MULTILINE)
-            if found and text.replace(b"\n", b"\r\n") == body(int(found[1])):
+    for user, folder in itertools.product((ALICE, BOB), OTHER):
+        for _, raw in dovecot.stream(user, folder):
+            header, _, text = raw.partition(b"\r\n\r\n")
+            found = re.search(rb"^X-Number: (\d+)\r?$", header, re.MULTILINE)
+            if found and text == body(int(found[1])):
                 intact[int(found[1]), user] += 1
             else:
                 damaged += 1
@@ -247,14 +249,14 @@ def label_checks(db: Path, taught: list[int], mover: Mover) -> dict[str, bool]:
         lost = sum(spam_filter.label(ALICE, raw) != label for label, raw in lessons)
         sound = spam_filter.models.load(ALICE, BOB).keys() == {ALICE, BOB}
         ledger = Ledger(spam_filter.db, BOB).entries()
-    learned = {entry.identity: (entry.label, entry.strong) for entry in ledger}
-    for each in unlearned:
-        print(f"A move earned strong {mover.earned[each]}; the ledger has {learned.get(each)}")
-    invented = sum(entry.strong for entry in ledger) - TRAINED - len(mover.touched)
+    strong = [entry.identity for entry in ledger if entry.strong and entry.position > TRAINED]
+    invented = [each for each in strong if each not in mover.touched]
+    for line in mover.stories(unlearned + invented):
+        print(line)
     return {
         f"{lost} of the last {len(lessons):,} taught labels lost": bool(lessons) and not lost,
         f"{len(unlearned)} labels lost of {mover.moves:,} moves": mover.moves > 0 and not unlearned,
-        f"{max(0, invented)} more strong labels than messages moved": invented <= 0,
+        f"{len(invented)} strong labels for messages that nobody moved": not invented,
         "both models are sound again": sound,
     }
 
@@ -262,7 +264,7 @@ def label_checks(db: Path, taught: list[int], mover: Mover) -> dict[str, bool]:
 def run(messages: int, batch: int, seed: int) -> dict[str, bool]:
     chance, met, over = random.Random(seed), Counter(), threading.Event()
     with contextlib.ExitStack() as stack:
-        dovecot = stack.enter_context(Dovecot([ALICE, BOB], extra=LARGE_MAILDIRS))
+        dovecot = stack.enter_context(Dovecot([ALICE, BOB], extra=LARGE_FOLDERS))
         db = stack.enter_context(small_disk()) / "mailnb.db"
         trained_filter(db, ALICE, BOB, each=TRAINED // 2).close()
         hop = f"lmtp://{HOST}:{dovecot.lmtp_port}"

@@ -3,14 +3,19 @@
 import contextlib
 import imaplib
 import random
+import re
 import threading
-from collections import deque
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from imapclient import IMAPClient
 
 from mailnb import SpamFilter
 from mailnb.errors import StoreError
 from mailnb.mail.identity import identity
+from mailnb.store.tables import history
 from mailnb.store.tables.ledger import Ledger
 from testbed.servers.dovecot import Dovecot
 
@@ -28,7 +33,8 @@ class Mover:
         # The label that each message's latest move has earned, by identity.
         self.earned: dict[bytes, str] = {}
         self.moves = 0
-        self.touched: set[bytes] = set()
+        # When each message was moved, or perhaps moved, and how.
+        self.touched: dict[bytes, list[tuple[float, str]]] = defaultdict(list)
         self._noticed: deque[tuple[str, int]] = deque(maxlen=HESITATION)
 
     def keep_moving(self, over: threading.Event) -> None:
@@ -48,6 +54,25 @@ class Mover:
             if not (entry and entry.strong and entry.label == self.earned[each])
         ]
 
+    def stories(self, identities: list[bytes]) -> Iterator[str]:
+        """For each: its moves and what was learned, in order, and where its copies are now."""
+        told = {each: list(self.touched.get(each, ())) for each in identities}
+        with SpamFilter(self._db) as spam_filter:
+            for event in history.events(spam_filter.db, self._user):
+                if event.identity in told:
+                    strength = "strong" if event.strong else "weak"
+                    learned = f"learned as {strength} {event.label} ({event.source})"
+                    told[event.identity].append((event.at, learned))
+        for folder in OTHER if told else ():
+            for uid, raw in self._dovecot.stream(self._user, folder):
+                if identity(raw) in told:
+                    stamps = re.findall(rb"(?m)^(?:\tid |X-Spam-Status: )[^\r]{,30}", raw)
+                    told[identity(raw)].append((time.time(), f"in {folder}, UID {uid}: {stamps}"))
+        for each, events in told.items():
+            yield f"A message that earned strong {self.earned.get(each)}:"
+            for at, what in sorted(events):
+                yield f"  {datetime.fromtimestamp(at, UTC):%T.%f} {what}"
+
     def _step(self, client: IMAPClient) -> None:
         folder = self._chance.choice(list(OTHER))
         latest = client.select_folder(folder)[b"UIDNEXT"] - 1
@@ -63,7 +88,7 @@ class Mover:
             again = moved in self.touched
             if again and (self.earned.get(moved) != LABELS[folder] or self.unlearned([moved])):
                 return
-            self.touched.add(moved)
+            self.touched[moved].append((time.time(), f"moved from {folder}, UID {uid}"))
             self.earned.pop(moved, None)  # in doubt, should Dovecot stop before it answers
             client.move([uid], OTHER[folder])
             self.earned[moved] = LABELS[OTHER[folder]]

@@ -87,12 +87,18 @@ class Dovecot(Server):
 
     def messages(self, user, folder="INBOX"):
         """{UID: bytes} over IMAP, marking nothing read."""
+        return dict(self.stream(user, folder))
+
+    def stream(self, user, folder, at_once=500):
+        """The same as pairs, for a folder that is too large to hold."""
         with self.imap(user) as client:
             if not client.folder_exists(folder):
-                return {}
-            client.select_folder(folder, readonly=True)
-            fetched = client.fetch(client.search(), ["BODY.PEEK[]"])
-            return {uid: fetched[uid][b"BODY[]"] for uid in sorted(fetched)}
+                return
+            count = client.select_folder(folder, readonly=True)[b"EXISTS"]
+            for first in range(1, count + 1, at_once):
+                uids = client.search([f"{first}:{min(count, first + at_once - 1)}"])
+                fetched = client.fetch(uids, ["BODY.PEEK[]"])
+                yield from ((uid, fetched[uid][b"BODY[]"]) for uid in sorted(fetched))
 
     def find(self, user, text):
         """(folder, bytes) of the first message that holds these bytes, once it has arrived."""
