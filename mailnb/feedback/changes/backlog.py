@@ -14,6 +14,8 @@ from mailnb.feedback.rules import TEACHINGS, Called, Memory, Side
 GONE_ROOM = 5000
 # What was last in Junk is remembered this much longer: it can still be rescued from Trash.
 JUNK_GRACE_SECONDS = 30 * 86_400
+# What has just left may be on its way to another folder, and has that grace too.
+ON_ITS_WAY_SECONDS = 3600
 
 
 class OlderPart(NamedTuple):
@@ -68,10 +70,11 @@ def not_worth_learning(
     return [fingerprint for dated in by_label.values() for _, fingerprint in sorted(dated)[most:]]
 
 
-def long_gone(messages: Mapping[int, Memory]) -> list[int]:
-    gone = [
-        (memory.touched + JUNK_GRACE_SECONDS * (memory.side is Side.JUNK), fingerprint)
-        for fingerprint, memory in messages.items()
-        if not memory.copies
-    ]
-    return [fingerprint for _, fingerprint in heapq.nsmallest(len(gone) - GONE_ROOM, gone)]
+def long_gone(messages: Mapping[int, Memory], now: float) -> list[int]:
+    def claim(fingerprint: int) -> int:
+        memory = messages[fingerprint]
+        favoured = memory.side is Side.JUNK or now - memory.touched < ON_ITS_WAY_SECONDS
+        return memory.touched + JUNK_GRACE_SECONDS * favoured
+
+    gone = [fingerprint for fingerprint, memory in messages.items() if not memory.copies]
+    return heapq.nsmallest(len(gone) - GONE_ROOM, gone, key=claim)

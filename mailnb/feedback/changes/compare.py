@@ -80,6 +80,8 @@ class _Comparison:
             after = rules.observe(memory, seen[fingerprint], given)
             if self._upheaval.uproots(memory):
                 after = self._uprooted(memory, after)
+            elif not after.copies and all(map(self._is_let_go, memory.copies)):
+                after = replace(after, touched=memory.touched)  # it has not left
             messages[fingerprint] = after
         for fingerprint in found.moved & messages.keys():
             messages[fingerprint] = rules.moved_unseen(messages[fingerprint])
@@ -94,7 +96,7 @@ class _Comparison:
             surplus = backlog.not_worth_learning(waiting, messages, settings.first_sync, self._now)
             messages |= {f: rules.learned(messages[f]) for f in surplus}
         opened = any(_shows_junk_opened(memory, messages[f]) for f, memory in before.items())
-        for fingerprint in backlog.long_gone(messages):
+        for fingerprint in backlog.long_gone(messages, self._now):
             del messages[fingerprint]
         state = replace(
             begun(self._look, self._state, self._now),
@@ -121,6 +123,9 @@ class _Comparison:
             return None
         reading = self._readings.get(copy.folder)
         return reading.flags.get(copy.key) if reading else copy.flags
+
+    def _is_let_go(self, copy: rules.Copy) -> bool:
+        return copy.folder in self._readings and copy.key in self._readings[copy.folder].let_go
 
     def _unremembered(self, came: Sequence[Newcomer]) -> Memory:
         memory = Memory(min(self._now, int(came[0].received)), came[0].called)
@@ -198,9 +203,7 @@ class _Comparison:
         lost = sum(
             self._sides[copy.folder] is Side.ORDINARY
             and self._flags_now(copy) is None
-            and not (
-                copy.folder in self._readings and copy.key in self._readings[copy.folder].let_go
-            )
+            and not self._is_let_go(copy)
             and all(each.copy.folder == copy.folder for each in self._newcomers.get(f, ()))
             for f, memory in before.items()
             for copy in memory.copies

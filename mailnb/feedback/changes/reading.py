@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from mailnb.feedback.changes.look import Followed, Look, Newcomer, Reading
 from mailnb.feedback.fingerprint import read_fingerprint
 from mailnb.feedback.records import FolderState, Records
-from mailnb.feedback.rules import Called, Copy, Side, side_of
+from mailnb.feedback.rules import DELIBERATE, Called, Copy, Side, side_of
 from mailnb.mailboxes.mailbox import DELETED, Folder, FolderError, Mailbox, MailboxError
 from mailnb.mailboxes.roles import Role
 
@@ -24,6 +24,8 @@ from mailnb.mailboxes.roles import Role
 FOLDER_ROOM = 5000
 SHARED_ROOM = 10_000
 LEAST_ROOM = 20
+# How many of a folder's arrivals one pass reads, since any may be a move. Undo reaches as far.
+ARRIVALS_ROOM = 20_000
 GLIMPSES_AT_ONCE = 200
 SLICE_SECONDS = 3
 
@@ -90,11 +92,12 @@ class Reader:
 
     def _scan(self, folder: Folder, side: Side, old: FolderState | None, room: int) -> Reading:
         followed = self._followed[old.number] if old else {}
-        known = {key: followed[key].flags for key in self._latest(followed, room)}
+        known = {key: followed[key].flags for key in self._still_followed(followed, room)}
         if old:
-            scan = self._mailbox.scan(folder, old.cursor, known | old.unreadable, FOLDER_ROOM)
+            scan = self._mailbox.scan(folder, old.cursor, known | old.unreadable, ARRIVALS_ROOM)
         else:
-            scan = self._mailbox.scan(folder, None, {}, room)
+            limit = room if self._state.in_first_sync(folder) else ARRIVALS_ROOM
+            scan = self._mailbox.scan(folder, None, {}, limit)
             self._last_number += 1
         flags = dict(list(scan.flags.items())[-room:]) if scan.renumbered else scan.flags
         fresh = [key for key in flags if scan.renumbered or key not in known]
@@ -201,9 +204,10 @@ class Reader:
                 by_folder[copy.folder][copy.key] = Followed(fingerprint, copy.flags)
         return by_folder
 
-    def _latest(self, followed: dict[int, Followed], room: int) -> list[int]:
-        def recency(key: int) -> tuple[int, int, int]:
-            memory = self._records.messages[followed[key].fingerprint]
-            return memory.touched, memory.received, key
-
-        return list(followed) if len(followed) <= room else sorted(followed, key=recency)[-room:]
+    def _still_followed(self, followed: dict[int, Followed], room: int) -> list[int]:
+        """The latest, and any move that is yet to be learned."""
+        if len(followed) <= room:
+            return list(followed)
+        memories = {key: self._records.messages[each.fingerprint] for key, each in followed.items()}
+        keys = sorted(memories, key=lambda k: (memories[k].touched, memories[k].received, k))
+        return [key for key in keys[:-room] if memories[key].cause in DELIBERATE] + keys[-room:]

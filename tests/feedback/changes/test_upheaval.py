@@ -186,6 +186,50 @@ def test_what_is_remembered_is_bounded_and_forgetting_is_no_move(person, monkeyp
     assert person.labels(old[0], latest) == [STRONG_SPAM, STRONG_SPAM]
 
 
+@pytest.mark.parametrize("target", ["INBOX", "Receipts"])
+def test_a_move_is_not_buried_by_more_arrivals_than_are_followed(person, monkeypatch, target):
+    monkeypatch.setattr(reading, "FOLDER_ROOM", 3)
+    mail = person.gets(days_ago=1)
+    person.sync()
+    person.move(mail, "INBOX", "Junk")
+    assert person.labels(mail) == [STRONG_SPAM]
+    person.move(mail, "Junk", target)
+    for _ in range(4):
+        person.gets(target)
+    assert person.labels(mail) == [STRONG_HAM]
+
+
+def test_a_move_is_followed_until_it_is_learned(person, monkeypatch):
+    monkeypatch.setattr(reading, "FOLDER_ROOM", 3)
+    mail = person.gets("Junk", headers=FLAGGED, days_ago=1)
+    person.sync()
+    person.move(mail, "Junk", "INBOX")
+    for _ in range(4):
+        person.gets()
+    with mock.patch.object(Teacher, "teach"):
+        person.sync()
+    person.gets()
+    assert person.labels(mail) == [STRONG_HAM]
+
+
+def test_what_has_just_left_is_not_forgotten_on_its_way(person, monkeypatch, days_pass):
+    monkeypatch.setattr(reading, "FOLDER_ROOM", 3)
+    monkeypatch.setattr(backlog, "GONE_ROOM", 2)
+    spams = [person.gets("Junk", headers=FLAGGED) for _ in range(2)]
+    for _ in range(2):
+        person.gets(days_ago=1)
+    person.sync()
+    for each in spams:
+        person.expunge(each, "Junk")
+    mail, *_ = (person.gets() for _ in range(3))
+    person.sync()
+    days_pass(1)
+    person.move(mail, "INBOX", "Trash")
+    person.sync()
+    person.move(mail, "Trash", "Junk")
+    assert person.labels(mail) == [STRONG_SPAM]
+
+
 @pytest.fixture
 def crowded(person, monkeypatch):
     """The two messages given for each of these folders are too old to be followed."""
