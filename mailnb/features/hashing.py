@@ -4,11 +4,11 @@ Stored ledgers hold these numbers. A release may add a view or stop using a toke
 make the same number from a different token.
 """
 
-from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import chain, pairwise
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -18,6 +18,7 @@ VIEW_SHIFT = 24
 
 _PAIR_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _GRAM_FACTOR = np.uint64(0xBF58476D1CE4E5B9)
+_HALVING_BIT = np.uint64(1 << 39)
 
 
 class View(IntEnum):
@@ -46,12 +47,11 @@ class View(IntEnum):
 VIEWS = tuple(view.name.lower().replace("_", " ") for view in View)
 
 
-@dataclass(slots=True)
-class Tokens:
+class Tokens(Struct):
     """What one view makes of a message."""
 
     view: View
-    words: list[bytes] = field(default_factory=list)
+    words: list[bytes] = []
     # Each word with the next, too.
     paired: bool = False
     # Every run of four of these bytes; or, where `halved`, those with an even hash.
@@ -73,22 +73,25 @@ def named(tokens: Tokens) -> list[bytes]:
 
 def numbered(views: list[Tokens]) -> Features:
     """A feature for each token, in the order of the text and with repeats."""
+    # A call to numpy costs as much as a thousand items in it, so all views are hashed together.
     all_words: list[bytes] = []
     for tokens in views:
         all_words += tokens.words
-    word_hashes = np.fromiter(map(xxh3_64_intdigest, all_words), np.uint64, len(all_words))
-    pieces, prefixes = [word_hashes[:0]], [0]
-    end = 0
+    singles = np.fromiter(map(xxh3_64_intdigest, all_words), np.uint64, len(all_words))
+    with_pairs = singles.repeat(2)
+    with_pairs[1:-1:2] = singles[:-1] * _PAIR_FACTOR + singles[1:]
+    all_grams = _gram_hashes(b"".join([tokens.grams for tokens in views]).ljust(3))
+    pieces, prefixes = [singles[:0]], [0]
+    word = byte = 0
     for tokens in views:
         if tokens.words:
-            words = word_hashes[end : (end := end + len(tokens.words))]
-            if tokens.paired:
-                singles, words = words, words.repeat(2)[:-1]
-                words[1::2] = singles[:-1] * _PAIR_FACTOR + singles[1:]
+            start, word = word, word + len(tokens.words)
+            words = with_pairs[2 * start : 2 * word - 1] if tokens.paired else singles[start:word]
             pieces.append(words)
             prefixes.append(tokens.view << VIEW_SHIFT)
-        if len(tokens.grams) >= 4:
-            grams = _gram_hashes(tokens.grams)
+        start, byte = byte, byte + len(tokens.grams)
+        if byte - start >= 4:
+            grams = all_grams[start : byte - 3]
             pieces.append(grams.compress(_even(grams)) if tokens.halved else grams)
             prefixes.append(tokens.view << VIEW_SHIFT)
     features = (np.concatenate(pieces) >> 40).astype(np.uint32)  # a hash's top 24 bits
@@ -98,18 +101,18 @@ def numbered(views: list[Tokens]) -> Features:
 
 def distinct(features: Features) -> Features:
     """The first of each, in the order given."""
-    keys = features.astype(np.int64) << 16 | np.arange(len(features))
-    keys.sort()
-    ranked = keys >> 16
-    keep = np.ones(len(features), bool)
-    keep[keys[1:].compress(ranked[1:] == ranked[:-1]) & 0xFFFF] = False
-    return features.compress(keep)
+    keys = features.astype(np.uint64) << 32 | np.arange(len(features), dtype=np.uint64)
+    keys.sort()  # by feature, and then by place
+    is_repeat = keys[1:] - keys[:-1] < len(features)
+    repeats = np.zeros(len(features), bool)
+    repeats.put(keys[1:].compress(is_repeat).astype(np.uint32), True)
+    return features.compress(~repeats)
 
 
 def _gram_hashes(data: bytes) -> NDArray[np.uint64]:
     grams: NDArray[np.uint32] = np.ndarray(len(data) - 3, "<u4", data, strides=1)
-    return grams * _GRAM_FACTOR
+    return grams.astype(np.uint64) * _GRAM_FACTOR
 
 
 def _even(hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    return hashes & np.uint64(1 << 39) == 0  # type: ignore[no-any-return]
+    return hashes & _HALVING_BIT == 0  # type: ignore[no-any-return]

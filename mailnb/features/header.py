@@ -12,9 +12,9 @@ MAX_WORDS_PER_FIELD = 20
 GRAM_BYTES_PER_FIELD = 100
 GRAM_BYTES_OF_HOPS = 500
 
+_DOT = ord(".")  # a number is found in bytes several times faster than b"." is
 _SEPARATORS = bytes.maketrans(b'<>()[]",;:@=/', b" " * 13)
 _NETWORK = re.compile(rb"[\[( ](((\d{1,3})\.\d{1,3})\.\d{1,3})\.\d")
-_ENDING = re.compile(rb"(?m)(?:^|(?<=\.))([^.\n]*+)\.([^.\n]*+)$")
 _SIGNER = re.compile(rb"\b[dsa]=[^;]*")
 _CHECK = re.compile(rb"\b(?:spf|dkim|dmarc|arc)=\w+")
 
@@ -66,12 +66,13 @@ def _lasting_part(name: str, value: bytes) -> bytes:
 def _tagged(tag: bytes, text: bytes, most: int) -> list[bytes]:
     words = text.lower().translate(_SEPARATORS).split()[:most]
     if not words:
-        return words
+        return []
+    for word in words.copy():
+        if _DOT in word:
+            *_, second, last = word.rsplit(b".", 2)
+            words += (b"." + last, second + b"." + last)
     # Joined and split again, which is several times as fast as a loop over the words.
-    joined = b"\n".join(words)
-    for second, last in _ENDING.findall(joined):
-        joined += b"\n.%s\n%s.%s" % (last, second, last)
-    return (tag + joined.replace(b"\n", b"\n" + tag)).split(b"\n")
+    return (tag + (b"\n" + tag).join(words)).split(b"\n")
 
 
 @lru_cache(maxsize=256)

@@ -1,8 +1,9 @@
 """Who a message is from: its author, its signers, and where its links lead."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from mailnb.addresses import registered_domain
 from mailnb.features.hashing import Tokens, View
@@ -23,8 +24,7 @@ _SELECTOR = re.compile(rb"(?:^|;)\s*+s\s*+=\s*+([\w.-]{1,63})")
 _LINK_HOST = re.compile(r"(?m)^[ \t]*+(?:https?:|(?=//|www\.))/*+(?:[^/@\n]*+@)?([\w.-]++)")
 
 
-@dataclass(slots=True)
-class Senders:
+class Senders(Struct):
     """What the message claims. No signature is checked here."""
 
     address: str

@@ -1,8 +1,8 @@
 """The header as the sender and the relays wrote it, without what delivery and filters add."""
 
 import re
-from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mailnb.addresses import plain_address
 from mailnb.mail.headers import Fields
@@ -31,7 +31,7 @@ _UNORDERED = ("authentication-results", "received-spf")
 _PARTICULARS = re.compile(rb" (?:for|id) [^ ]+")
 
 
-class Hop(NamedTuple):
+class Hop(Struct):
     """A Received field: `from SENDER by RECEIVER; DATE`."""
 
     sender: bytes
@@ -42,8 +42,7 @@ class Hop(NamedTuple):
     internal: bool
 
 
-@dataclass(slots=True)
-class Sent:
+class Sent(Struct):
     # The first of each name, unfolded.
     values: dict[str, bytes]
     # The latest first, from the one by which the message reached this site.
@@ -81,7 +80,9 @@ def as_sent(fields: Fields) -> Sent:
 
 
 def _hop(value: bytes, internal: bool) -> Hop:
-    route, _, date = value.rpartition(b";") if b";" in value else (value, b"", b"")
+    route, semicolon, date = value.rpartition(b";")
+    if not semicolon:
+        route, date = value, b""
     recipient = route.partition(b" for <")[2].partition(b">")[0]
     sender, _, receiver = _PARTICULARS.sub(b"", b" " + route).partition(b" by ")
     return Hop(sender[1:], receiver, recipient, date, internal)

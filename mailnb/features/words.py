@@ -5,6 +5,8 @@ import unicodedata
 
 import numpy as np
 
+from mailnb.mail.invisible import beyond_ascii
+
 _FORMS = bytes.maketrans(
     (string.digits + string.ascii_uppercase + string.ascii_lowercase + "\t").encode()
     + bytes(range(128, 256)),
@@ -31,13 +33,18 @@ class _Spelling(dict[int, str]):
 
 
 _SPELLING = _Spelling()
-_ASCII_SPELLING = bytes(ord(_SPELLING[code]) for code in range(128)).ljust(256)
+_ASCII_SPELLING = bytes(ord(_SPELLING[code]) if code < 128 else code for code in range(256))
+_FEW_CHARACTERS = 20
 
 
 def words_of(text: str) -> list[bytes]:
-    if text.isascii():  # the same, five times as fast
-        return text.encode().translate(_ASCII_SPELLING).split()
-    return text.translate(_SPELLING).encode().split()
+    # str.translate takes ten times as long as bytes.translate, and is seldom needed for much.
+    odd = beyond_ascii(text)
+    if len(odd) > len(text) // 4 or len(chars := set(odd)) > _FEW_CHARACTERS:
+        return text.translate(_SPELLING).encode().split()
+    for char in chars:
+        text = text.replace(char, _SPELLING[ord(char)])
+    return utf8(text).translate(_ASCII_SPELLING).split()
 
 
 def form_of(data: bytes) -> bytes:

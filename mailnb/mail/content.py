@@ -1,7 +1,8 @@
 """What a reader sees on opening a message, within a budget that padding does not use up."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from mailnb.mail.folding import fold
 from mailnb.mail.gateways import with_targets, without_banners
@@ -27,14 +28,13 @@ _CALENDAR_TEXT = re.compile(
 _CALENDAR_ESCAPE = re.compile(r"\\([,;\\])")
 
 
-@dataclass(slots=True)
-class Content:
+class Content(Struct):
     # Visible text alone, folded, on its own lines, each with single spaces.
     text: str = ""
     # Each is followed by what it redirects to.
-    links: list[str] = field(default_factory=list)
-    images: list[str] = field(default_factory=list)
-    tags: list[tuple[str, dict[str, str]]] = field(default_factory=list)
+    links: list[str] = []
+    images: list[str] = []
+    tags: list[tuple[str, dict[str, str]]] = []
     hidden_chars: int = 0
     effort: int = 0
 

@@ -6,8 +6,9 @@ deep nesting. This one jumps from boundary to boundary and decodes only what is 
 
 import binascii
 import re
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct
 
 from mailnb.mail.author import Author, read_author
 from mailnb.mail.decoding import decode_base64, decode_text
@@ -52,8 +53,7 @@ _SAME_KIND = {
 }
 
 
-@dataclass(slots=True)
-class Part:
+class Part(Struct):
     fields: Fields
     body: bytes
     kind: str
@@ -131,14 +131,13 @@ class Part:
         return found[2] or found[3] or _extended_parameter(value, name)
 
 
-@dataclass(slots=True)
-class Message:
+class Message(Struct):
     fields: Fields
     # Containers too, each before what it holds.
     parts: list[Part]
     # With `fields`, what `split_header` makes of the whole message; None where that is not so.
     body: bytes | None = None
-    _author: Author | None = field(default=None, init=False, repr=False, compare=False)
+    _author: Author | None = None
 
     @property
     def author(self) -> Author:

@@ -7,10 +7,10 @@ Where the styles cannot be worked out in time, all the text counts as shown.
 import re
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from lxml import etree
+from msgspec import Struct
 
 from mailnb.mail.html.sheet import (
     AFTER_IMAGE,
@@ -53,15 +53,14 @@ _STYLING = _PRESENTATIONAL | {"style", "href"}
 _STYLE_TAG = re.compile("<[sS][tT][yY][lL][eE]")
 
 
-@dataclass(slots=True)
-class Page:
+class Page(Struct):
     text: str = ""
     hidden_chars: int = 0
     # Roughly the microseconds that it can have taken.
     effort: int = 0
-    links: list[str] = field(default_factory=list)
-    images: list[str] = field(default_factory=list)
-    tags: list[tuple[str, Attributes]] = field(default_factory=list)
+    links: list[str] = []
+    images: list[str] = []
+    tags: list[tuple[str, Attributes]] = []
 
 
 def read_html(markup: str, enough_chars: int, effort: int) -> Page:

@@ -2,7 +2,10 @@
 
 import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 Colour = tuple[int, int, int]
 # Red, green and blue from 0 to 255, and opacity from 0 to 1.
@@ -22,7 +25,7 @@ _PIXELS_OF_OTHER_UNITS = 16
 _INHERITED = "inherit"
 
 
-class Look(NamedTuple):
+class Look(Struct, frozen=True, cache_hash=True, gc=False):
     """What an element hands down to its children. A colour is None where it is not known."""
 
     hidden: bool = False
@@ -42,7 +45,7 @@ def restyled(look: Look, declarations: str) -> Look:
     style = dict(found)
     if "!" in declarations:
         style |= {aspect[1:]: value for aspect, value in found if aspect[0] == "!"}
-    _, removed, invisible, tiny, colour, background = look
+    _, removed, invisible, tiny, colour, background = astuple(look)
     if "background" in style:
         background = _over(style.pop("background"), background)
     for aspect, value in style.items():
@@ -57,7 +60,7 @@ def restyled(look: Look, declarations: str) -> Look:
         elif value and aspect != "overflow":
             removed |= aspect not in _SIZES or style.get("overflow", False)
     hidden = removed or invisible or tiny or _alike(colour, background)
-    return Look._make((hidden, removed, invisible, tiny, colour, background))
+    return Look(hidden, removed, invisible, tiny, colour, background)
 
 
 def relevant(declarations: str) -> str:
