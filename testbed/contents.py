@@ -30,8 +30,8 @@ def assert_counts_are_the_ledgers_sum(spam_filter):
 
 
 def fill_folder_tables(db, owner):
-    """A row in each, whatever its columns are."""
-    samples = {str: "Courrier indésirable", int: 2**40, float: 0.1, bytes: b"\0\xff"}
+    """A row in each, whatever its columns are. The bytes are an empty map, which is sound."""
+    samples = {str: "Courrier indésirable", int: 2**40, float: 0.1, bytes: b"\x80"}
     for table in FOLDER_TABLES:
         row = [owner if name == "owner" else samples[kind] for name, kind in table.columns.items()]
         rows.insert(db, table, [row])

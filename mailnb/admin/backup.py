@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from mailnb.errors import MailnbError, StoreError
+from mailnb.feedback.records import damaged_accounts, whose_state
 from mailnb.learning import mending
 from mailnb.safe_file import new_file
 from mailnb.settings.location import is_url
@@ -21,14 +22,25 @@ from mailnb.store.factory import connect
 from mailnb.store.sqlite import file as sqlite_file
 from mailnb.store.sqlite.replacement import Watch
 from mailnb.store.tables import rows
+from mailnb.store.tables.folders import AccountRows
 from mailnb.store.tables.models import Models
-from mailnb.store.tables.schema import FEATURES, FORMAT_VERSION, SEGMENTS, SITE
+from mailnb.store.tables.schema import (
+    FEATURES,
+    FORMAT_VERSION,
+    SEGMENTS,
+    SITE,
+    SYNC_ACCOUNTS,
+    SYNC_PAGES,
+)
+
+# Rows of these that cannot be read are left out, and `_mend` notices that they are missing.
+_MENDABLE = (SEGMENTS, FEATURES, SYNC_ACCOUNTS, SYNC_PAGES)
 
 
 def back_up(db: Database, path: Path) -> list[str]:
     """An older backup at `path` is replaced, and no other file is.
 
-    No damage is copied. Gives a warning for each model that had to be rebuilt in the backup.
+    No damage is copied. Gives a warning for each part that had to be mended in the backup.
     """
     if path.exists():
         if Path(f"{path.resolve()}-wal").exists():
@@ -53,9 +65,9 @@ def back_up(db: Database, path: Path) -> list[str]:
         with _opened(draft):  # which checks it
             pass
     return [
-        f"In {db.name}, {mending.whose_model(owner)} is damaged, though not in the backup. "
+        f"In {db.name}, {part} is damaged, though not in the backup. "
         "Run `mailnb retrain`, and check the disk."
-        for owner in mended
+        for part in mended
     ]
 
 
@@ -66,7 +78,10 @@ def _mend(copy: Database) -> list[str]:
             models.delete(SITE)  # whoever learns or serves next builds it
         else:
             models.save(owner, mending.rebuilt(copy, owner, models.summary(owner)))
-    return damaged
+    accounts = damaged_accounts(copy)
+    for account in accounts:
+        AccountRows(copy, *account).forget()
+    return [*map(mending.whose_model, damaged), *(whose_state(owner) for owner, _ in accounts)]
 
 
 def restore(path: Path, location: str) -> list[str] | None:
@@ -150,7 +165,7 @@ def _has_served(path: Path) -> bool:
 
 def _copy_rows(source: Database, target: Database) -> None:
     for table in rows.EXPORTED:
-        read = rows.salvage if table in (SEGMENTS, FEATURES) else rows.read
+        read = rows.salvage if table in _MENDABLE else rows.read
         rows.insert(target, table, read(source, table))
 
 

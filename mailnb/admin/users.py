@@ -6,9 +6,11 @@ from typing import NamedTuple
 from mailnb.admin.progress import Track, untracked
 from mailnb.delivery.decision import kept_since
 from mailnb.errors import MailnbError, StoreError
+from mailnb.feedback.records import damaged_accounts
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables import record, rows
+from mailnb.store.tables.folders import AccountRows
 from mailnb.store.tables.record import recorded_as
 from mailnb.store.tables.schema import LEDGER, SITE
 from mailnb.store.tables.usage import changed_at
@@ -57,7 +59,14 @@ def own_name(spam_filter: SpamFilter, name: str) -> str:
 
 
 def retrain(spam_filter: SpamFilter, user: str | None, track: Track = untracked) -> list[User]:
-    """One user, or everyone and the site model. Gives those who were retrained."""
+    """One user, or everyone and the site model. Gives those who were retrained.
+
+    Folder state that is damaged is dropped, for sync to read afresh.
+    """
+    for owner, account in damaged_accounts(db := spam_filter.db):
+        if user is None or owner == spam_filter.users.resolve(user):
+            with db.transaction(owner):
+                AccountRows(db, owner, account).forget()
     names = names_in_use(spam_filter)
     if user is not None:
         names = [name for name in names if name == spam_filter.users.resolve(user)]

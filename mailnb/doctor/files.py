@@ -14,6 +14,7 @@ from rich.filesize import decimal
 
 from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import StoreError
+from mailnb.feedback.records import damaged_accounts, whose_state
 from mailnb.learning import mending
 from mailnb.settings import Settings
 from mailnb.settings.location import is_url, name_of
@@ -70,10 +71,12 @@ def check_database(db: Database, *, thorough: bool) -> Iterator[Finding]:
 def _check_for_damage(db: Database) -> None:
     if not is_url(db.name) and (state := db.rows("PRAGMA quick_check(1)")[0][0]) != "ok":
         raise StoreError(f"{db.name} {DAMAGED}. ({state})")
-    if damaged := mending.damaged_owners(db):
+    damaged = [mending.whose_model(owner) for owner in mending.damaged_owners(db)]
+    damaged += [whose_state(owner) for owner, _ in damaged_accounts(db)]
+    if damaged:
         others = f" and {len(damaged) - 1:,} more" * (len(damaged) > 1)
         raise StoreError(
-            f"Damage in {db.name} has reached {mending.whose_model(damaged[0])}{others}. "
+            f"Damage in {db.name} has reached {damaged[0]}{others}. "
             "Run `mailnb retrain`, and check the disk."
         )
 

@@ -1,6 +1,6 @@
 """What sync remembers of one account. Changes last only once saved, all together or not at all.
 
-The structs are stored: add fields only with defaults.
+The structs are stored, each blob with a digest: add fields only with defaults.
 """
 
 import math
@@ -8,23 +8,28 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
+from typing import TypeVar
 
 import msgspec
 from msgspec import msgpack
+from xxhash import xxh32_digest
 
-from mailnb.errors import StoreError
+from mailnb.errors import DamageError, StoreError
 from mailnb.feedback.reversals import Burst
 from mailnb.feedback.rules import Circumstances, Memory, Side, not_after
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.mailbox import Cursor, Folder
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
-from mailnb.store.tables.folders import AccountRows
+from mailnb.store.tables.folders import AccountRows, stored_accounts
 
 PAGES = 32
 # How often a change is tried that another process overtakes.
 ATTEMPTS = 5
 RETRY_UNREADABLE_SECONDS = 600
+_DIGEST_BYTES = 4
+
+_Stored = TypeVar("_Stored")
 
 # Lends a SpamFilter for a moment. Nothing holds one while it waits for a mail server.
 Borrow = Callable[[], AbstractContextManager[SpamFilter]]
@@ -85,15 +90,55 @@ class State(msgspec.Struct):
     sent: dict[str, Cursor] = {}
     # The folders that have shown themselves to hold deleted mail.
     bins: list[str] = []
+    # A bit for each page of messages that has been stored.
+    pages: int = 0
 
     def in_first_sync(self, folder: Folder) -> bool:
         return not self.started_at or folder.name in self.unfinished
 
 
 def decode_state(data: bytes) -> State:
+    return _decoded(data, State) if data else State()
+
+
+def damaged_accounts(db: Database) -> list[tuple[str, str]]:
+    """Reads all folder state. Gives each owner with the account."""
+    return [key for key in stored_accounts(db) if _is_damaged(db, AccountRows(db, *key))]
+
+
+def whose_state(owner: str) -> str:
+    return f"the folder state of {owner}"
+
+
+def _is_damaged(db: Database, rows: AccountRows) -> bool:
     try:
-        return msgpack.decode(data, type=State) if data else State()
-    except msgspec.DecodeError as error:
+        with db.snapshot():
+            _messages_in(rows.pages(), _decoded(rows.state()[1], State))
+    except (DamagedStateError, DamageError):
+        return True
+    return False
+
+
+def _messages_in(pages: Mapping[int, bytes], state: State) -> dict[int, Memory]:
+    if any(state.pages >> page & 1 and page not in pages for page in range(PAGES)):
+        raise DamagedStateError
+    messages: dict[int, Memory] = {}
+    for page in pages.values():
+        messages |= _decoded(page, dict[int, Memory])
+    return messages
+
+
+def _encoded(content: object) -> bytes:
+    data = msgpack.encode(content)
+    return data + xxh32_digest(data)
+
+
+def _decoded(data: bytes, kind: type[_Stored]) -> _Stored:
+    """Format 1 stored no digest. One that does not match is left on, and so fails to decode."""
+    try:
+        content, digest = data[:-_DIGEST_BYTES], data[-_DIGEST_BYTES:]
+        return msgpack.decode(content if xxh32_digest(content) == digest else data, type=kind)
+    except (msgspec.DecodeError, TypeError, UnicodeError) as error:
         raise DamagedStateError from error
 
 
@@ -104,7 +149,7 @@ class Records:
         self._changed_pages: set[int] = set()
         with borrow() as spam:
             self._revision, self._saved = self._rows(spam.db).state()
-        self.state = decode_state(self._saved)
+        self.state = State() if self._revision is None else _decoded(self._saved, State)
 
     @property
     def messages(self) -> Mapping[int, Memory]:
@@ -114,14 +159,12 @@ class Records:
     @cached_property
     def _messages(self) -> dict[int, Memory]:
         with self._borrow() as spam:
-            pages = self._rows(spam.db).pages()
-        messages: dict[int, Memory] = {}
-        try:
-            for page in pages:
-                messages |= msgpack.decode(page, type=dict[int, Memory])
-        except msgspec.DecodeError as error:
-            raise DamagedStateError from error
-        return messages
+            rows = self._rows(spam.db)
+            try:
+                return _messages_in(rows.pages(), self.state)
+            except DamagedStateError:
+                rows.check_revision(self._revision)  # a restore takes pages away too
+                raise
 
     def remember(self, fingerprint: int, memory: Memory) -> None:
         if self._messages.get(fingerprint) != memory:
@@ -154,7 +197,7 @@ class Records:
 
     @property
     def unsaved(self) -> bool:
-        return bool(self._changed_pages) or msgpack.encode(self.state) != self._saved
+        return bool(self._changed_pages) or _encoded(self.state) != self._saved
 
     def save(self, db: Database) -> None:
         """Call inside the user's transaction. If that fails, this object must not be used again."""
@@ -165,8 +208,9 @@ class Records:
                     pages[page][fingerprint] = memory
         self.update_due()
         self.state.saved_at = time.time()
-        self._saved = msgpack.encode(self.state)
-        encoded = {page: msgpack.encode(content) for page, content in pages.items()}
+        self.state.pages |= sum(1 << page for page in pages)
+        self._saved = _encoded(self.state)
+        encoded = {page: _encoded(content) for page, content in pages.items()}
         self._revision = self._rows(db).save(self._revision, self._saved, encoded)
         self._changed_pages.clear()
 

@@ -38,8 +38,7 @@ def test_an_account_that_the_first_release_synced_has_its_sent_read(new_person):
     person = new_person("maildir")
     writes(person, sent())
     person.sync()
-    [(data,)] = person.spam.db.rows("SELECT data FROM sync_accounts")
-    state = msgpack.decode(data)
+    state = msgpack.decode(msgpack.encode(person.records().state))
     del state["sent"]
     person.spam.db.rows("UPDATE sync_accounts SET data = ?", [msgpack.encode(state)])
     person.spam.db.rows("DELETE FROM correspondence")

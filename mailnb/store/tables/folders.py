@@ -20,6 +20,12 @@ class Status(NamedTuple):
     error: str | None = None
 
 
+def stored_accounts(db: Database) -> list[tuple[str, str]]:
+    """Each owner and account that has any state."""
+    keys = "SELECT owner, account FROM"
+    return sorted(map(tuple, db.rows(f"{keys} sync_accounts UNION {keys} sync_pages")))
+
+
 class AccountRows:
     def __init__(self, db: Database, owner: str, account: str) -> None:
         self._db = db
@@ -30,16 +36,18 @@ class AccountRows:
         rows = self._db.rows(f"SELECT revision, data FROM sync_accounts {_ACCOUNT}", self._key)
         return (rows[0][0], rows[0][1]) if rows else (None, b"")
 
-    def pages(self) -> list[bytes]:
-        return [
-            row[0] for row in self._db.rows(f"SELECT data FROM sync_pages {_ACCOUNT}", self._key)
-        ]
+    def pages(self) -> dict[int, bytes]:
+        rows = self._db.rows(f"SELECT page, data FROM sync_pages {_ACCOUNT}", self._key)
+        return {page: data for page, data in rows}  # noqa: C416
 
-    def save(self, revision: int | None, state: bytes, pages: Mapping[int, bytes]) -> int:
-        """Call inside the owner's transaction. Gives the new revision."""
+    def check_revision(self, revision: int | None) -> None:
         stored = self._db.rows(f"SELECT revision FROM sync_accounts {_ACCOUNT}", self._key)
         if (stored[0][0] if stored else None) != revision:
             raise OvertakenError("Another process is syncing this account. Leave it to that one.")
+
+    def save(self, revision: int | None, state: bytes, pages: Mapping[int, bytes]) -> int:
+        """Call inside the owner's transaction. Gives the new revision."""
+        self.check_revision(revision)
         revision = secrets.randbits(52)  # exact in any JSON reader, for the export's sake
         self._db.rows(
             "INSERT INTO sync_accounts (owner, account, revision, data) VALUES (?, ?, ?, ?) "
