@@ -5,34 +5,35 @@ address or a login, and is resolved here. A database failure is a StoreError.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
-from typing import Self, cast
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
 
 from mailnb.errors import DamageError, MailnbError
 from mailnb.features import Features, extract
-from mailnb.learning import mending
-from mailnb.learning.learner import Learner
 from mailnb.learning.lesson import Lesson, Outcome
-from mailnb.learning.site_upkeep import update_site_model
 from mailnb.mail.identity import identity
 from mailnb.mail.mime import Message, parse
 from mailnb.mail.original import original_of
 from mailnb.model.judgement import Judgement, is_narrow, judge
 from mailnb.model.model import Model
-from mailnb.model.summary import Summary
 from mailnb.rulings.case import Letter, Ruling
 from mailnb.rulings.order import Rulings
 from mailnb.settings import Settings
-from mailnb.store.batched import Batched
-from mailnb.store.database import Database, Query, Row
+from mailnb.store.database import Query, Row
 from mailnb.store.factory import connect
 from mailnb.store.tables.ledger import Ledger
 from mailnb.store.tables.models import Models
 from mailnb.store.tables.schema import SITE
 from mailnb.users import Users, names_of
 from mailnb.verdict import Explanation, Label, Verdict
+
+if TYPE_CHECKING:  # What learns is imported at first use: `mailnb filter` starts for each message.
+    from mailnb.learning.learner import Learner
+    from mailnb.learning.mender import Mender
 
 SITE_CHECK_EVERY = 10
 SETTLE_SHARE = 0.03
@@ -63,8 +64,7 @@ class SpamFilter:
         self.users = Users(self.settings)
         self.db = connect(db, create=create)
         self.models = Models(self.db)
-        self._mender = mending.Mender(partial(_mend, db, self.settings))
-        self._stand_ins = mending.StandIns(self.db, self.models)
+        self._location = db
         self.rulings = Rulings(self.db, self.users, self.settings)
 
     def __enter__(self) -> Self:
@@ -74,11 +74,18 @@ class SpamFilter:
         self.close()
 
     def close(self) -> None:
-        self._mender.wait()
+        if "_mender" in vars(self):
+            self._mender.wait()
         self.db.close()
 
     def score(self, user: str, raw: bytes) -> Verdict:
         return self.score_each([user], raw)[0]
+
+    def score_many(self, user: str, mail: Sequence[bytes]) -> list[Verdict]:
+        """As `score` for each, and faster: one step for all stays in the processor's caches."""
+        messages = list(map(parse, mail))
+        letters = list(map(self._letter, mail, messages))
+        return [self._decide(user, letter)[0].verdict for letter in letters]
 
     def score_each(
         self,
@@ -95,8 +102,8 @@ class SpamFilter:
         message = parsed or parse(raw)
         if arriving := envelope_sender is not None:
             path = f"<{envelope_sender}>".encode(errors="replace")
-            message.fields.insert(0, ("return-path", path))
-        letter = Letter(raw, message, extract(message), self.settings, arriving=arriving)
+            message = replace(message, fields=[("return-path", path), *message.fields], body=None)
+        letter = self._letter(raw, message, arriving=arriving)
         return [self._decide(user, letter)[0].verdict for user in users]
 
     def score_features(self, user: str, features: Features) -> Verdict:
@@ -107,8 +114,7 @@ class SpamFilter:
     def explain(self, user: str, raw: bytes) -> Explanation:
         from mailnb.reasons import explanation
 
-        message = parse(raw)
-        letter = Letter(raw, message, extract(message), self.settings)
+        letter = self._letter(raw, parse(raw))
         ruling, judgement = self._decide(user, letter)
         ledger = Ledger(self.db, ruling.verdict.model or self.users.resolve(user))
         return explanation(letter, ruling, judgement, ledger)
@@ -143,7 +149,7 @@ class SpamFilter:
     def learn_many(self, user: str, lessons: Iterable[Lesson]) -> list[Outcome]:
         """In one transaction, which holds up other writers: give a few hundred at a time."""
         batch = list(lessons)
-        with self._learner(user, Batched(self.db)) as learner:
+        with self.learner(user, in_bulk=True) as learner:
             learner.ledger.expect([lesson.identity for lesson in batch])
             start = learner.model.summary.position
             outcomes = [learner.learn(lesson) for lesson in batch]
@@ -177,45 +183,33 @@ class SpamFilter:
 
     def update_site_model(self, *, force: bool = False) -> None:
         """Rebuild the site model if enough has changed. Call it outside any transaction."""
+        from mailnb.learning.mending import report
+        from mailnb.learning.site_upkeep import update_site_model
+
         if self.settings.site_model:
             try:
                 update_site_model(self.db, self.models, force)
             except DamageError as error:  # which must not fail the learning that came before
-                mending.report(SITE, error)
+                report(SITE, error)
         elif force:
             with self.db.transaction(SITE):
                 self.models.delete(SITE)
 
-    def learner(self, user: str) -> AbstractContextManager[Learner]:
+    def learner(self, user: str, *, in_bulk: bool = False) -> AbstractContextManager["Learner"]:
         """A transaction on one user's rows. Whatever else is written inside it is part of it."""
-        return self._learner(user)
+        from mailnb.learning.transaction import learning
 
-    @contextmanager
-    def _learner(self, user: str, batched: Batched | None = None) -> Iterator[Learner]:
-        user = self.users.resolve(user)
-        with self.db.transaction(user):
-            model = self.models.load(user).get(user) or Model()
-            if user in self.models.damaged:
-                model = self._rebuild(user, self.models.summary(user))
-            learner = Learner(cast(Database, batched or self.db), user, model)
-            if model.summary.outdated:
-                learner.replay()
-            yield learner
-            if learner.changed:
-                learner.finish()
-            if batched:
-                batched.flush()
-            if learner.changed:
-                self.rulings.note_lessons(user, learner.taught)
-                self.models.save(user, learner.model)
-            if learner.ledger.lost:
-                self._rebuild(user, learner.model.summary)
+        user, note = self.users.resolve(user), self.rulings.note_lessons
+        return learning(self.db, self.models, user, note, in_bulk=in_bulk)
 
-    def _rebuild(self, user: str, summary: Summary | None) -> Model:
-        model = mending.rebuilt(self.db, user, summary)
-        self.models.save(user, model)
-        mending.report(user)
-        return model
+    @cached_property
+    def _mender(self) -> "Mender":
+        from mailnb.learning.mender import Mender
+
+        return Mender(self._location, self.db, self.models)
+
+    def _letter(self, raw: bytes, message: Message, *, arriving: bool = False) -> Letter:
+        return Letter(raw, message, extract(message), self.settings, arriving=arriving)
 
     def _decide(self, user: str, letter: Letter) -> tuple[Ruling, Judgement | None]:
         """The one way to a verdict. There is no judgement where the model had no say."""
@@ -243,11 +237,7 @@ class SpamFilter:
         return judge(features, own, site and self._current(SITE, site), threshold, owner)
 
     def _current(self, owner: str, model: Model) -> Model:
-        if not model.summary.outdated:
-            return model
-        model = self._stand_ins.for_outdated(owner, model.summary)
-        self._mender.notice(owner)
-        return model
+        return self._mender.stand_in(owner, model.summary) if model.summary.outdated else model
 
     def _models_for(self, user: str) -> _Chosen:
         names = names_of(user)
@@ -260,17 +250,3 @@ class SpamFilter:
             if owner in models and models[owner].summary.labels:
                 return owner, models[owner], models.get(SITE)
         return None, Model(), models.get(SITE)
-
-
-def _mend(db: str | os.PathLike[str], settings: Settings, owner: str) -> None:
-    with SpamFilter(db, settings, create=False) as spam_filter:
-        if owner != SITE:
-            with spam_filter.learner(owner):  # which rebuilds what is damaged or outdated
-                pass
-        elif not spam_filter.models.load(SITE) and spam_filter.models.damaged:
-            with spam_filter.db.transaction(SITE):
-                spam_filter.models.delete(SITE)
-            spam_filter.update_site_model()
-            mending.report(SITE)
-        else:
-            spam_filter.update_site_model()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from mailnb import SpamFilter
 from mailnb.learning import expiry, learner
 from mailnb.learning.lesson import Lesson, Outcome
+from mailnb.mail.mime import parse
 from mailnb.model import tuning
 from mailnb.model.counts import combined
 from mailnb.settings import Override, Settings
@@ -221,6 +222,17 @@ def test_a_threshold_per_user():
     settings = Settings(users={BOB: Override(threshold=50)})
     with trained_filter(":memory:", ALICE, BOB, settings=settings) as spam_filter:
         assert [v.is_spam for v in spam_filter.score_each([ALICE, BOB], spam())] == [True, False]
+
+
+def test_scoring_leaves_the_callers_message_alone(spam_filter):
+    parsed = parse(spam())
+    spam_filter.score_each([ALICE], spam(), "offers@example.net", parsed=parsed)
+    assert parsed.fields == parse(spam()).fields
+
+
+def test_many_are_scored_as_each_alone():
+    with trained_filter(":memory:", ALICE) as spam_filter:
+        assert spam_filter.score_many(ALICE, POOL) == [spam_filter.score(ALICE, r) for r in POOL]
 
 
 def test_a_wrong_label_is_refused(spam_filter):

@@ -12,7 +12,7 @@ from mailnb.cli.common.output import json_option
 from mailnb.cli.common.tally import Tally
 from mailnb.cli.common.verdicts import print_verdicts_as_json, verdict_as_json
 from mailnb.cli.common.whose_model import print_warnings, user_option
-from mailnb.learning.parallel import in_parallel
+from mailnb.learning.parallel import Chunk, by_chunks
 from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
@@ -39,7 +39,7 @@ def score(context: Context, user: str, as_json: bool, paths: tuple[str, ...]) ->
         print_warnings(scoring_warnings(spam_filter, user))
         found = ((message.name, message.raw) for _, message in mail.read(tally, "Scoring"))
         scorer = _Scorer(context.db, context.settings, user, spam_filter)
-        scored = [(name, verdict) for name, _, verdict in in_parallel(scorer, found)]
+        scored = [(name, verdict) for name, _, verdict in by_chunks(scorer, found)]
     if as_json:
         print_verdicts_as_json(tally, [verdict_as_json(name, verdict) for name, verdict in scored])
     elif scored:
@@ -57,9 +57,9 @@ class _Scorer:
     user: str
     opened: SpamFilter | None = None
 
-    def __call__(self, name: str, raw: bytes) -> Verdict:
+    def __call__(self, chunk: Chunk[str]) -> list[Verdict]:
         self.opened = self.opened or SpamFilter(self.db, self.settings, create=False)
-        return self.opened.score(self.user, raw)
+        return self.opened.score_many(self.user, [raw for _, raw in chunk])
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"opened": None}

@@ -35,7 +35,8 @@ NO_USER = "nobody"
 CHUNK_BYTES = 256 << 10
 LINGER_SECONDS = 5
 
-# Where spamc joins its own copy of the body to the header that it gets back.
+# Where spamc joins its own copy of the body to the header that it gets back. It passes over
+# "\n\r\n", so cutting at BLANK_LINE would lose what lies between the two.
 _HEADER_END = re.compile(rb"\r\n\r\n|\n\n")
 _RULE_SYMBOLS = {"GTUBE": "GTUBE", "allow": "MAILNB_ALLOW_LIST", "block": "MAILNB_BLOCK_LIST"}
 

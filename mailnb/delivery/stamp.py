@@ -5,8 +5,9 @@ A message that could not be scored, whatever the cause, has the verdict None and
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from mailnb.mail.splice import add_headers, rename_headers
 from mailnb.mail.verdict_headers import UPSTREAM_RULE, Headers, write_headers
@@ -32,8 +33,7 @@ def why_no_flags(mode: Mode, *, shadow: bool) -> str | None:
     return None if mode == "flag" else f'Nothing is flagged in the mode "{mode}".'
 
 
-@dataclass(frozen=True, slots=True)
-class Recipient:
+class Recipient(Struct, frozen=True):
     address: str
     # None if the address cannot name a user.
     user: str | None

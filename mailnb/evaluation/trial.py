@@ -11,7 +11,9 @@ from mailnb.evaluation.sent_mail import SentMail
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson
 from mailnb.learning.parallel import in_parallel
+from mailnb.mail.mime import parse
 from mailnb.mailboxes.skips import Skips
+from mailnb.rulings.case import Letter
 from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import LABELS, Label, Verdict
 
@@ -92,7 +94,8 @@ class Trial:
         if not verdict.is_spam:
             return verdict
         self._filter.rulings.unstored = {USER: sent.facts_before(item.arrived)}
-        ruled = self._filter.score(USER, raw)
+        letter = Letter(raw, parse(raw), truth.features, self._filter.settings)
+        ruled = self._filter.rulings.decide(USER, letter, lambda _: verdict).verdict
         return ruled if ruled.rule and not ruled.is_spam else verdict
 
     def _distinct(self, mail: Iterable[tuple[Item, bytes]]) -> Iterator[tuple[Item, bytes, Lesson]]:

@@ -11,14 +11,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from itertools import chain
+from functools import partial
+from itertools import chain, starmap
 from typing import Any, TypeVar
 
 from mailnb.errors import MailnbError
+from mailnb.garbage import collect_seldom
 
 Note = TypeVar("Note")
 Result = TypeVar("Result")
 Chunk = list[tuple[Note, bytes]]
+Work = Callable[[Chunk[Note]], list[Result]]
 
 CHUNK_MESSAGES = 100
 CHUNK_BYTES = 1 << 20
@@ -30,14 +33,21 @@ BYTES_AHEAD = 40 << 20
 # The command cannot feed more.
 MAX_WORKERS = 16
 
-# In a worker: what it does with each message.
-_work: Callable[[Any, bytes], Any]
+# In a worker: what it does with each chunk.
+_work: Work[Any, Any]
 
 
 def in_parallel(
     work: Callable[[Note, bytes], Result], mail: Iterable[tuple[Note, bytes]]
 ) -> Iterator[tuple[Note, bytes, Result]]:
     """`work(note, raw)` for each message, in order. `work`, notes and results are pickled."""
+    return by_chunks(partial(_each, work), mail)
+
+
+def by_chunks(
+    work: Work[Note, Result], mail: Iterable[tuple[Note, bytes]]
+) -> Iterator[tuple[Note, bytes, Result]]:
+    """The same, for `work` that takes many messages and gives a result for each."""
     chunks = _chunks(mail)
     start, size = [], 0
     for chunk in chunks:
@@ -47,8 +57,8 @@ def in_parallel(
             if pool := _pool(work):
                 yield from _by_workers(pool, chain(_drained(start), chunks))
             break
-    for note, raw in chain.from_iterable(chain(_drained(start), chunks)):
-        yield note, raw, work(note, raw)
+    for chunk in chain(_drained(start), chunks):
+        yield from _with_results(chunk, work(chunk))
 
 
 def cores() -> int:
@@ -56,7 +66,7 @@ def cores() -> int:
     return min(usable or 1, MAX_WORKERS)
 
 
-def _pool(work: Callable[[Any, bytes], Any]) -> ProcessPoolExecutor | None:
+def _pool(work: Work[Any, Any]) -> ProcessPoolExecutor | None:
     if cores() == 1:
         return None
     try:
@@ -81,8 +91,7 @@ def _by_workers(
                 return
             chunk, future = ahead.popleft()
             size -= _size(chunk)
-            for (note, raw), result in zip(chunk, future.result(), strict=True):
-                yield note, raw, result
+            yield from _with_results(chunk, future.result())
     except BrokenExecutor as error:
         raise MailnbError(
             "A process that was reading mail has died, perhaps for lack of memory. Run the "
@@ -113,6 +122,14 @@ def _chunks(mail: Iterable[tuple[Note, bytes]]) -> Iterator[Chunk[Note]]:
         yield chunk
 
 
+def _each(work: Callable[[Note, bytes], Result], chunk: Chunk[Note]) -> list[Result]:
+    return list(starmap(work, chunk))
+
+
+def _with_results(chunk: Chunk[Note], results: list[Result]) -> list[tuple[Note, bytes, Result]]:
+    return [(note, raw, result) for (note, raw), result in zip(chunk, results, strict=True)]
+
+
 def _drained(chunks: list[Chunk[Note]]) -> Iterator[Chunk[Note]]:
     while chunks:
         yield chunks.pop(0)
@@ -122,9 +139,11 @@ def _size(chunk: Chunk[Note]) -> int:
     return sum(len(raw) for _, raw in chunk)
 
 
-def _begin(work: Callable[[Any, bytes], Any]) -> None:
+def _begin(work: Work[Any, Any]) -> None:
     global _work
     _work = work
+    os.nice(5)  # what the command does with the results cannot be shared out, and comes first
+    collect_seldom()
     threading.Thread(target=_end_with_command, daemon=True).start()
 
 
@@ -135,4 +154,4 @@ def _end_with_command() -> None:
 
 
 def _work_on(chunk: Chunk[Any]) -> list[Any]:
-    return [_work(note, raw) for note, raw in chunk]
+    return _work(chunk)

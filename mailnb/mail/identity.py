@@ -1,7 +1,5 @@
 """What makes two copies the same message, wherever each was taken from."""
 
-import hashlib
-
 from mailnb.mail.headers import Fields, as_stored, first, split_header
 
 # Servers fold lines, change line ends and store NUL as 0x80.
@@ -20,8 +18,10 @@ class Identity:
     """The same, from what `split_header` gave, for a message that may have more to come."""
 
     def __init__(self, fields: Fields, body: bytes) -> None:
+        from hashlib import sha256  # it loads OpenSSL, which scoring does not wait for
+
         values = [first(fields, name).translate(None, _UNSTABLE) for name in _NAMES]
-        self._hash = hashlib.sha256(b"\n".join([*values, b""]))
+        self._hash = sha256(b"\n".join([*values, b""]))
         self.add(body)
 
     @classmethod

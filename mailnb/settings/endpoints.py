@@ -1,9 +1,10 @@
 """Addresses to listen on and to deliver to, as the settings and the options spell them."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 _NAME = r"(?:[\w-]{1,63}\.)*[\w-]{0,63}"
 _HOST_PORT = re.compile(rf"(?:(?:\[([0-9A-Fa-f:.]+)\]|({_NAME})):)?([0-9]{{1,5}})", re.ASCII)
@@ -15,8 +16,7 @@ MAILDIR_PLACEHOLDER = re.compile(r"\{(user|local|domain)\}")
 _OTHER_PLACEHOLDER = re.compile(r"[{}]|%[A-Za-z]|%$")
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(Struct, frozen=True):
     """A TCP host and port, or else the path of a Unix socket."""
 
     host: str = ""
@@ -35,8 +35,7 @@ class Address:
         return same_host and (self.port, self.path) == (listener.port, listener.path)
 
 
-@dataclass(frozen=True, slots=True)
-class Destination:
+class Destination(Struct, frozen=True):
     """For a Maildir, `address.path` is its path."""
 
     protocol: Literal["smtp", "lmtp", "maildir"]

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
 from mailnb.errors import SettingsError
 from mailnb.settings.location import located
@@ -17,6 +16,8 @@ SYSTEM_FILE = Path("/etc/mailnb/mailnb.toml")
 
 
 def find_settings_file() -> Path | None:
+    import platformdirs  # 5 ms of `mailnb filter`
+
     personal = platformdirs.user_config_path("mailnb") / "mailnb.toml"
     return next((path for path in (personal, SYSTEM_FILE) if os.access(path, os.F_OK)), None)
 

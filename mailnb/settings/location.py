@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
-
 MEMORY = ":memory:"
 URL = re.compile(r"postgres(?:ql)?://(?:([^:@/?]*)(?::[^@/?]*)?@)?([^@?]*)(?:\?[^@]*)?")
 _NOT_A_PATH = re.compile(r"^[\w+.-]+://|^postgres(ql)?:|(^|\s)(host|dbname|password)\s*=")
@@ -16,7 +14,11 @@ def chosen(option: str | None, setting: Callable[[], str | None]) -> str:
     """The option, or else the setting, which is not read before, or else the user's own."""
     if option:
         return located(option)
-    return setting() or str(platformdirs.user_data_path("mailnb") / "mailnb.db")
+    if location := setting():
+        return location
+    import platformdirs
+
+    return str(platformdirs.user_data_path("mailnb") / "mailnb.db")
 
 
 def located(location: str, folder: Path | str = "") -> str:

@@ -1,9 +1,8 @@
 """The top level of the settings file."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from mailnb.settings.lists import AllowEntry, BlockEntry, check_lists
 from mailnb.settings.section import Section
@@ -27,8 +26,7 @@ class Override(Section, frozen=True, cache_hash=True):
     block: tuple[BlockEntry, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(Struct, frozen=True):
     """The settings in force for one user."""
 
     threshold: float

@@ -20,7 +20,6 @@ from types import SimpleNamespace
 from typing import NamedTuple, cast
 
 import numpy as np
-import platformdirs
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from mailnb.model.counts import Counts
@@ -69,6 +68,8 @@ class SegmentCache:
     @cached_property
     def folder(self) -> Path:
         if is_url(self._db_name):
+            import platformdirs
+
             return platformdirs.user_cache_path("mailnb") / _file_name(self._db_name)
         return Path(f"{Path(self._db_name).resolve()}-cache")
 

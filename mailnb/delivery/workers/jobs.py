@@ -3,7 +3,6 @@
 After any failure the database is opened anew for the next job, so work resumes by itself.
 """
 
-import gc
 import math
 import os
 import signal
@@ -17,6 +16,7 @@ from typing import Any
 from mailnb.delivery.log import fault
 from mailnb.delivery.workers.frames import frame, read_frame
 from mailnb.errors import StoreError
+from mailnb.garbage import collect_seldom
 from mailnb.settings import Settings
 
 
@@ -58,7 +58,7 @@ class Worker(ABC):
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
         server = socket.socket(fileno=os.dup(sys.stdin.fileno()))
-        gc.freeze()
+        collect_seldom()
         with suppress(EOFError, OSError):
             server.sendall(frame((True, "loaded")))
             while True:
