@@ -7,7 +7,6 @@ keeps it from going on.
 import os
 import pickle
 import re
-import shutil
 import signal
 import socket
 from collections.abc import Callable
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
 # How long the child may outlive the command, to wait for a locked database.
 RECORD_SECONDS = 10
 
+_PIECE_BYTES = 64 << 10
 # `From : alice@example.org` is a header, in RFC 5322's obsolete syntax.
 _MBOX_LINE = re.compile(rb"From (?![ \t]*:)[^\n]*\n")
 
@@ -76,7 +76,8 @@ def filter_message(
     else:
         verdict = verdict or stamper.unscored(recipient, raw)
         sink.write(stamper.stamp(raw, recipient, verdict))
-    shutil.copyfileobj(source, sink)
+    while piece := source.read(_PIECE_BYTES):
+        sink.write(piece)
     sink.flush()
     if child:
         child.record(verdict)

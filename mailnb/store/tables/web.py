@@ -1,6 +1,6 @@
 """The secrets behind the page's links, and the mail that mailnb itself has sent to each user."""
 
-import secrets
+import os
 from typing import Literal
 
 from mailnb.store.database import Database
@@ -22,7 +22,7 @@ def secret_or_new(db: Database, owner: str) -> bytes:
     """Hosts that ask at the same moment all get the first one's."""
     while not (found := secret(db, owner)):
         sql = "INSERT INTO web_secrets (owner, secret) VALUES (?, ?) ON CONFLICT (owner) DO NOTHING"
-        db.rows(sql, (owner, secrets.token_bytes(32)))
+        db.rows(sql, (owner, os.urandom(32)))
     return found
 
 
