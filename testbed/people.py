@@ -4,10 +4,10 @@ import itertools
 import os
 import shutil
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
-from imapclient import imap_utf7
+from imapclient import IMAPClient, imap_utf7
 
 from mailnb import SpamFilter
 from mailnb.feedback.account_sync import sync_once
@@ -97,6 +97,8 @@ class ImapPerson(Person):
     def create(self, folder):
         if not self.client.folder_exists(folder):
             self.client.create_folder(folder)
+            with suppress(IMAPClient.Error):  # a shared namespace may have no subscriptions
+                self.client.subscribe_folder(folder)
 
     def rename(self, old, new):
         self.client.select_folder("INBOX")

@@ -136,6 +136,8 @@ class Glimpse(NamedTuple):
     # When the account got it, and when this folder did, as far as that can be told.
     received: float
     saved: float
+    # False if the server does not say when it was saved, so that `received` stands in.
+    dated: bool = True
 
 
 class Listed(NamedTuple):
@@ -149,6 +151,9 @@ class Mailbox(Protocol):
     """A key names one copy in one folder. Copies that are gone or unreadable are left out."""
 
     def folders(self) -> list[Folder]: ...
+
+    def subscriptions(self) -> list[str] | None:
+        """The names that mail programs have subscribed to. None unless it is Dovecot's."""
 
     def unchanged(self, folder: Folder, cursor: Cursor) -> bool:
         """True only if that is certain, and cheap to tell."""

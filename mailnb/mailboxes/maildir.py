@@ -42,15 +42,18 @@ from mailnb.mailboxes.maildir_format import (
     PARTS,
     SERVER_ONLY,
     SERVER_ONLY_REMEDY,
+    SUBSCRIPTIONS_FILE,
     UIDS_FILE,
     UNREADABLE,
+    VALIDITY_FILE,
     flag_letters,
     flags_in,
     levels,
+    subscribed_in,
     uids_in,
     unpacked,
 )
-from mailnb.mailboxes.roles import FolderPath, roles_of
+from mailnb.mailboxes.roles import FolderPath, Role, roles_of
 from mailnb.printable import printable
 from mailnb.settings.sync import SyncSettings
 
@@ -62,6 +65,7 @@ RESTORE_SAMPLE = 3
 # A clock that was set back may have caught up by this much before the next pass.
 CATCH_UP_SECONDS = 60
 MAX_UID_LIST_BYTES = 256 << 20
+MAX_SUBSCRIPTIONS_BYTES = 1 << 20
 
 _UNSURE = -1
 _TOP_NAMES = ("cur", "new", "inbox", ".inbox", ".junk")
@@ -98,6 +102,16 @@ class Maildir:
             raise MailboxError(_cannot_read(error)) from error
         roles = roles_of([path for path, _ in found.values()], self._settings)
         return [Folder(name, roles[path], directory) for name, (path, directory) in found.items()]
+
+    def subscriptions(self) -> list[str] | None:
+        try:
+            directory = os.fsencode(links.follow(self._root, self._logins).real)
+            _own_file(root := Folder("INBOX", Role.ORDINARY, directory), VALIDITY_FILE, 0)
+        except OSError:
+            return None
+        with suppress(*UNREADABLE):
+            return subscribed_in(_own_file(root, SUBSCRIPTIONS_FILE, MAX_SUBSCRIPTIONS_BYTES))
+        return []
 
     def unchanged(self, folder: Folder, cursor: Cursor) -> bool:
         now = _stamp(folder)
@@ -296,7 +310,7 @@ def _digest(names: Iterable[bytes]) -> int:
 def _uids(folder: Folder) -> tuple[int, set[int]] | None:
     """How many UIDs Dovecot has given out here, and the keys that had one."""
     with suppress(*UNREADABLE):
-        if uids := uids_in(_contents(folder, f"./{UIDS_FILE}".encode(), MAX_UID_LIST_BYTES)[0]):
+        if uids := uids_in(_own_file(folder, UIDS_FILE, MAX_UID_LIST_BYTES)):
             return uids[0], set(map(_key, uids[1]))
     return None
 
@@ -360,8 +374,13 @@ def _rewritten(
 
 def _flag_letters(folder: Folder) -> dict[int, int]:
     with suppress(*UNREADABLE):
-        return flag_letters(_contents(folder, f"./{KEYWORDS_FILE}".encode(), HEADER_BYTES)[0])
+        return flag_letters(_own_file(folder, KEYWORDS_FILE, HEADER_BYTES))
     return flag_letters()
+
+
+def _own_file(folder: Folder, name: str, limit: int) -> bytes:
+    """One of the server's, which lie beside cur and new."""
+    return _contents(folder, f"./{name}".encode(), limit)[0]
 
 
 def _contents(folder: Folder, file: bytes, limit: int) -> tuple[bytes, os.stat_result]:

@@ -16,6 +16,8 @@ PARTS = ("new", "cur")
 NO_FOLDERS = (*PARTS, "tmp", "lost+found")
 KEYWORDS_FILE = "dovecot-keywords"
 UIDS_FILE = "dovecot-uidlist"
+VALIDITY_FILE = "dovecot-uidvalidity"
+SUBSCRIPTIONS_FILE = "subscriptions"
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 # zstd, LZ4 in Dovecot's framing and the usual one, and Dovecot's mail_crypt.
 SERVER_ONLY = (b"\x28\xb5\x2f\xfd", b"Dovecot-LZ4", b"\x04\x22\x4d\x18", b"CRYPTED")
@@ -61,6 +63,12 @@ def uids_in(uid_list: bytes) -> tuple[int, list[bytes]] | None:
     # Lines are added at the end, and the header is brought up to date later.
     given = max(int(next_uid[1]) - 1, int(listed[-1][0]) if listed else 0)
     return given, [name for _, name in listed]
+
+
+def subscribed_in(listing: bytes) -> list[str]:
+    """Dovecot's list: since 2.3 after a version and an empty line, with tabs between levels."""
+    names = listing.removeprefix(b"V\t2\n\n").replace(b"\t", b"/").splitlines()
+    return [folder_name(name) for name in names]
 
 
 def unpacked(file: BufferedReader) -> BufferedReader:

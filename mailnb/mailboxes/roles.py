@@ -94,6 +94,15 @@ def is_named(path: Sequence[str], names: Iterable[str]) -> bool:
     return any(_levels(name) == _levels("/".join(path)) for name in names)
 
 
+def top_of(name: str) -> str:
+    """The same for all folders below one at the top level, however they are spelled."""
+    return next(iter(_levels(name)), "")
+
+
+def is_archive(name: str) -> bool:
+    return top_of(name) in _names("archive")
+
+
 def _configured(path: FolderPath, settings: SyncSettings) -> Role | None:
     named = {
         Role.IGNORED: settings.ignore,

@@ -11,6 +11,7 @@ from mailnb.feedback.account_sync import AccountSync
 from mailnb.mail.identity import identity
 from testbed.mail import ALICE, ham, spam, train
 from testbed.people import (
+    DAY,
     DELETED,
     FLAGGED,
     SEEN,
@@ -100,7 +101,7 @@ def test_a_rescue_from_the_providers_own_filter_stands(lone):
 def test_an_unread_rescue_of_mail_never_seen_in_junk_stands(lone, server):
     person = lone(server)
     person.sync()
-    rescued = person.gets("Junk", raw=spam(0))
+    rescued = person.gets("Junk", raw=spam(0), days_ago=3 / DAY)
     person.move(rescued, "Junk", "INBOX")
     assert "may have been rescued" in str(person.sync().skipped)
     later = person.gets(raw=spam(1))
@@ -240,15 +241,19 @@ def test_new_spam_that_also_has_a_label_is_moved(lone):
     assert visible(person, "[Gmail]/Spam") == [mail]
 
 
-@pytest.mark.parametrize("server", ["dovecot", "plain"])
-def test_a_deletion_from_junk_spares_one_message_and_not_the_night(lone, server):
+@pytest.mark.parametrize(("server", "may_be_rescued"), [("dovecot", 0), ("plain", 1)])
+def test_deletions_from_junk_leave_no_spam_that_cannot_have_been_rescued(
+    lone, server, may_be_rescued
+):
     person = lone(server)
     person.sync()
-    night = [person.gets(raw=spam(number)) for number in range(4)]
-    person.expunge(person.gets("Junk"), "Junk")
-    wanted = person.gets(raw=ham(0))
+    # Dated ahead, or a second that ends in mid-APPEND would make one look late.
+    night = [person.gets(raw=spam(number), days_ago=-5 / DAY) for number in range(4)]
+    for _ in range(3):
+        person.expunge(person.gets("Junk"), "Junk")
     person.sync()
-    assert (visible(person, "INBOX"), set(visible(person, "Junk"))) == ([wanted], set(night))
+    assert visible(person, "INBOX") == night[4 - may_be_rescued :]
+    assert set(visible(person, "Junk")) == set(night[: 4 - may_be_rescued])
 
 
 @pytest.mark.parametrize("server", ["dovecot", "plain"])

@@ -6,6 +6,7 @@ from mailnb.feedback.status import bin_warnings
 from testbed.mail import ALICE, trained_filter
 from testbed.people import (
     ANSWERED,
+    SEEN,
     STRONG_HAM,
     STRONG_SPAM,
     WEAK_HAM,
@@ -50,9 +51,52 @@ def test_emptying_junk_under_lazy_expunge_teaches_nothing(extra, keeps):
             assert viewer.labels(found, junked) == [WEAK_SPAM, STRONG_SPAM]
 
 
-def test_a_lazy_expunge_folder_of_any_name_is_known_once_junk_is_emptied():
+@pytest.mark.parametrize("keeps", ["Attic", "Attic/"], ids=["folder", "namespace"])
+@pytest.mark.parametrize("first", ["Junk", "INBOX", "long ago"])
+def test_a_lazy_expunge_folder_of_any_name_teaches_nothing_from_the_start(keeps, first, days_pass):
+    extra = LAZY.format(keeps) + NAMESPACE.replace(".EXPUNGED/", keeps) * keeps.endswith("/")
+    with Dovecot(extra=extra) as dovecot:
+        person = ImapPerson(dovecot, "alice")
+        person.holds("INBOX")
+        viewers = [person, MaildirPerson(person.maildir)][: 1 if keeps.endswith("/") else 2]
+        found, read = person.gets("Junk", days_ago=1), person.gets("INBOX", SEEN, days_ago=1)
+        filed, old = person.gets("Receipts", ANSWERED), person.gets("INBOX", SEEN, days_ago=9)
+        if first == "long ago":
+            person.expunge(old, "INBOX")
+        for viewer in viewers:
+            viewer.sync()
+        deletions = [(found, "Junk"), (read, "INBOX")]
+        for raw, folder in deletions if first == "Junk" else reversed(deletions):
+            person.expunge(raw, folder)
+            for viewer in viewers:
+                viewer.sync()
+        days_pass(5)
+        for viewer in viewers:
+            assert viewer.labels(found, read, filed) == [WEAK_SPAM, None, WEAK_HAM]
+            assert (viewer.label(old) is None) == (first == "long ago")
+            assert "Attic" in bin_warnings(viewer.spam, viewer.account)[0]
+
+
+@pytest.mark.parametrize("why", ["seen empty", "delivered to", "none is subscribed", "archive"])
+def test_a_persons_folder_need_not_be_subscribed(new_person, why):
+    person, target = new_person(), "Archive" if why == "archive" else "Receipts"
+    mail = person.gets("Junk", days_ago=1)
+    if why != "seen empty":
+        person.sync()
+    for folder in (target, "Work") if why == "none is subscribed" else (target,):
+        person.client.create_folder(folder)
+    if why == "seen empty":
+        person.sync()
+    if why == "delivered to":
+        person.gets(target, days_ago=-1e-4)
+    person.move(mail, "Junk", target)
+    assert person.labels(mail) == [STRONG_HAM]
+
+
+def test_a_subscribed_lazy_expunge_folder_is_known_once_junk_is_emptied():
     with Dovecot(extra=LAZY.format("Attic")) as dovecot:
         person = ImapPerson(dovecot, "alice")
+        person.create("Attic")
         spams = [person.gets("Junk") for _ in range(12)]
         person.sync()
         person.client.delete_messages(list(person.holds("Junk")))

@@ -1,7 +1,9 @@
 """Finds where deleted mail goes, whatever that folder is called. Pure functions.
 
-With Dovecot's lazy_expunge, emptying Junk looks like rescuing all of it to one folder. People do
-not do that, so such a folder is in doubt from then on, unless the settings call it ordinary.
+With Dovecot's lazy_expunge, deleting a message looks like moving it to one folder, and no command
+tells the two apart. But Dovecot makes that folder without subscribing to it, and delivers nothing
+there; and people do not rescue all of Junk at once. A folder with either sign is in doubt from then
+on, unless the settings call it ordinary.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +14,7 @@ from mailnb.feedback.changes.upheaval import vanished
 from mailnb.feedback.records import State
 from mailnb.feedback.rules import Memory, Side
 from mailnb.mailboxes.mailbox import Folder
-from mailnb.mailboxes.roles import Role, is_named
+from mailnb.mailboxes.roles import Role, is_archive, is_named, top_of
 from mailnb.printable import printable
 from mailnb.settings.sync import SyncSettings
 
@@ -23,6 +25,37 @@ LEAST_EMPTIED = 10
 def new_bins(
     look: Look, state: State, messages: Mapping[int, Memory], settings: SyncSettings
 ) -> list[str]:
+    found = _made_by_the_server(look, state, messages, settings)
+    return list(dict.fromkeys(found + _given_all_junk(look, state, messages, settings)))
+
+
+def _made_by_the_server(
+    look: Look, state: State, messages: Mapping[int, Memory], settings: SyncSettings
+) -> list[str]:
+    """Unsubscribed, and when first read it has had mail, all of which came from elsewhere."""
+    if look.subscriptions is None:
+        return []
+    own = [f for f in look.folders if _may_be_one(f, settings) or f.name in state.bins]
+    tops = {top_of(folder.name) for folder in own if not is_archive(folder.name)}
+    unsubscribed = tops - {*map(top_of, look.subscriptions)}
+    if len(unsubscribed) > max(1, len(tops - unsubscribed)):
+        return []  # this person's program does not subscribe
+    # A folder that is renamed keeps its validity, but not its subscription.
+    renamed = _renamed(look, state)
+    known = {old.cursor.validity for old in state.folders.values() if old.number in renamed}
+    return [
+        each.folder.name
+        for each in look.readings.values()
+        if each.new and _may_be_one(each.folder, settings)
+        if each.scan.cursor.validity not in known
+        if top_of(each.folder.name) in unsubscribed and (each.newcomers or each.scan.passed.least)
+        if all(n.came_late or not n.dated or n.fingerprint in messages for n in each.newcomers)
+    ]
+
+
+def _given_all_junk(
+    look: Look, state: State, messages: Mapping[int, Memory], settings: SyncSettings
+) -> list[str]:
     """The folders, but for the inbox, that have just got all that one Junk folder held."""
     came = {
         each.folder.name: {newcomer.fingerprint for newcomer in each.newcomers}
@@ -30,9 +63,8 @@ def new_bins(
         if len(each.newcomers) >= LEAST_EMPTIED and not state.in_first_sync(each.folder)
         if _may_be_one(each.folder, settings)
     }
-    renamed = {*vanished(look, state).values()}
-    renamed |= {number for number, each in look.readings.items() if each.scan.renumbered}
-    junk = {old.number for old in state.folders.values() if old.side is Side.JUNK} - renamed
+    junk = {old.number for old in state.folders.values() if old.side is Side.JUNK}
+    junk -= _renamed(look, state)
     held = [
         {f for f, memory in messages.items() if memory.folder == number and memory.copies}
         for number in (junk if came else ())
@@ -51,9 +83,15 @@ def doubted(folders: Sequence[Folder], state: State, settings: SyncSettings) -> 
 
 def warning(name: str) -> str:
     return (
-        f"All of Junk went to {printable(name)} at once, as deleted mail does with lazy_expunge, "
-        "so that folder teaches nothing. Under [sync], name it in `ignore` or in `ordinary`."
+        f"{printable(name)} looks like the folder where Dovecot's lazy_expunge keeps deleted mail, "
+        "so it teaches nothing. Under [sync], name it in `ignore` or in `ordinary`."
     )
+
+
+def _renamed(look: Look, state: State) -> set[int]:
+    """The old numbers. Another folder may have taken the name."""
+    renumbered = {number for number, each in look.readings.items() if each.scan.renumbered}
+    return {*vanished(look, state).values(), *renumbered}
 
 
 def _may_be_one(folder: Folder, settings: SyncSettings) -> bool:

@@ -19,6 +19,8 @@ class Newcomer(NamedTuple):
     called: Called
     received: float
     saved: float
+    # As in a Glimpse.
+    dated: bool
     copy: Copy
 
     @property
@@ -59,5 +61,7 @@ class Look:
     problems: dict[str, str] = field(default_factory=dict)
     # At most so many passed through Junk after it was read, and before the other folders were.
     passed_since: float = 0
+    # What Dovecot's user has subscribed to, if a folder is new.
+    subscriptions: list[str] | None = None
     # What cut a first sync short.
     failure: MailboxError | None = None

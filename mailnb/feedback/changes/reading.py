@@ -81,6 +81,8 @@ class Reader:
                 old and self._now < old.retry_at and self._mailbox.unchanged(folder, old.cursor)
             ):
                 reading = self._scan(folder, side, old, room)
+                if reading.new and not folder.is_inbox and side is Side.ORDINARY:
+                    look.subscriptions = self._subscriptions
                 look.readings[reading.number] = reading
                 if not self._glimpse(look, reading):
                     return
@@ -126,8 +128,8 @@ class Reader:
                     fingerprint, called = read_fingerprint(each)
                     called = called if self._believed else Called.NOT_SPAM
                     copy = Copy(reading.number, each.key, reading.unread.pop(each.key))
-                    newcomer = Newcomer(fingerprint, called, each.received, each.saved, copy)
-                    reading.newcomers.append(newcomer)
+                    dates = each.received, each.saved, each.dated
+                    reading.newcomers.append(Newcomer(fingerprint, called, *dates, copy))
             except FolderError as error:
                 failure = error
             self._alive()
@@ -195,6 +197,10 @@ class Reader:
             return self._mailbox.scan(folder, None, {}, 0).cursor.validity
         except FolderError:
             return 0
+
+    @cached_property
+    def _subscriptions(self) -> list[str] | None:
+        return self._mailbox.subscriptions()
 
     @cached_property
     def _followed(self) -> dict[int, dict[int, Followed]]:

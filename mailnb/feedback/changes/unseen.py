@@ -119,11 +119,17 @@ def find_moves(strangers: Sequence[Stranger], traffic: Traffic, state: State, no
 
 
 def likeliest_rescued(arrivals: Sequence[Newcomer], gaps: int) -> set[int]:
-    """Of a lone inbox's new mail, one message for each that has passed through Junk unseen."""
+    """Of a lone inbox's new mail, what may have made these gaps in Junk, as deletions do too.
+
+    A rescued message came late, or after younger mail. Only the last to come can hide that, and
+    only where the server does not say when it came.
+    """
     ranked, latest = [], 0.0
-    for each in sorted(arrivals, key=lambda each: each.copy.key):
+    in_order = sorted(arrivals, key=lambda each: each.copy.key)
+    for each in in_order:
         overtaken = each.received < latest - 1
-        ranked.append((each.came_late, overtaken, each.copy.key, each.fingerprint))
+        if each.came_late or overtaken or (each is in_order[-1] and not each.dated):
+            ranked.append((each.came_late, overtaken, each.copy.key, each.fingerprint))
         latest = max(latest, each.received)
     return {fingerprint for *_, fingerprint in sorted(ranked, reverse=True)[:gaps]}
 

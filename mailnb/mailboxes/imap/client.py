@@ -72,10 +72,10 @@ class Client(IMAPClient):  # type: ignore[misc]
         """imapclient's takes only ASCII, though servers list other names too."""
         return b'"%s"' % folder_name.replace(b"\\", b"\\\\").replace(b'"', b'\\"')
 
-    def folders(self) -> Iterator[tuple[set[str], bytes | None, bytes]]:
+    def folders(self, command: str = "LIST") -> Iterator[tuple[set[str], bytes | None, bytes]]:
         """Attributes, delimiter and name. One name such as `[old` stops imapclient's parser."""
-        self._checkok("list", *self._imap._simple_command("LIST", '""', '"*"'))
-        for answer in self._imap.untagged_responses.pop("LIST", []):
+        self._checkok(command, *self._imap._simple_command(command, '""', '"*"'))
+        for answer in self._imap.untagged_responses.pop(command, []):
             line, literal = answer if isinstance(answer, tuple) else (answer, None)
             if found := _LISTED.match(line):
                 name = literal or found[4] or _ESCAPED.sub(rb"\1", found[3])

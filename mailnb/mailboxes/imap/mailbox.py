@@ -46,6 +46,7 @@ _FIELDS = "MESSAGE-ID DATE FROM SUBJECT RECEIVED X-SPAM-STATUS X-SPAM-FLAG"
 _COUNTERS = (b"UIDVALIDITY", b"UIDNEXT", b"HIGHESTMODSEQ")
 # How Dovecot says that it hangs up over one message or folder.
 _BROKEN = re.compile(r"FETCH failed|Internal error|\[SERVERBUG\]")
+_DOVECOTS = "SNIPPET=FUZZY"
 _GARBLED = (ValueError, LookupError, TypeError)
 _FLAGS = re.compile(rb"(?i)\bFLAGS \(([^)]*)\)")
 _UID = re.compile(rb"(?i)\bUID (\d+)")
@@ -87,6 +88,13 @@ class Imap:
             for address, path, shared in found
         ]
 
+    def subscriptions(self) -> list[str] | None:
+        # A site may change the greeting, but not the name of Dovecot's own extension.
+        if b"Dovecot" not in self._client.welcome and not self._client.has_capability(_DOVECOTS):
+            return None
+        with self._talking():
+            return [folder_name(address) for _, _, address in self._client.folders("LSUB")]
+
     def unchanged(self, folder: Folder, cursor: Cursor) -> bool:
         # Without CONDSTORE nothing but reading them tells whether flags have changed.
         with self._talking(folder):
@@ -118,20 +126,20 @@ class Imap:
             return Scan(now, flags, now.count, passed=Passed(gaps, gaps))
 
     def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
-        saved = " SAVEDATE" if self._client.has_capability("SAVEDATE") else ""
+        dates = " SAVEDATE" if self._client.has_capability("SAVEDATE") else ""
         fields = "HEADER" if folder.role is Role.SENT else f"HEADER.FIELDS ({_FIELDS})"
         start = f"BODY.PEEK[{fields}]<0.{HEADER_BYTES}> BODY.PEEK[TEXT]<0.{TEXT_BYTES}>"
         for batch in self._batches(keys):
-            asked = f"RFC822.SIZE INTERNALDATE {start}{saved}"
+            asked = f"RFC822.SIZE INTERNALDATE {start}{dates}"
             for key, items in self._fetch(folder, batch, asked).items():
                 header, text = _section(items, b"BODY[HEADER"), _section(items, b"BODY[TEXT")
                 # Of one that has just been expunged, Dovecot gives the part that it has cached.
                 if (header and text) or ((header or text) and not self._client.expunged()):
-                    received = saved_at = _received(items)
+                    received, saved = _received(items), 0.0
                     with suppress(ValueError, TypeError, KeyError, AttributeError):
-                        saved_at = parse_to_datetime(items[b"SAVEDATE"], False).timestamp()
+                        saved = parse_to_datetime(items[b"SAVEDATE"], False).timestamp()
                     size = items.get(b"RFC822.SIZE", 0)
-                    yield Glimpse(key, header, text, size, received, saved_at)
+                    yield Glimpse(key, header, text, size, received, saved or received, bool(saved))
 
     def fetch(self, folder: Folder, keys: Sequence[int]) -> Iterator[tuple[int, bytes]]:
         for batch in self._batches(keys):
