@@ -29,7 +29,7 @@ from testbed.fakes.peers import children
 from testbed.load import cpu_seconds, megabytes
 from testbed.mail import ham, spam
 from testbed.people import FLAGGED, ImapPerson, delivered
-from testbed.servers.dovecot import Dovecot
+from testbed.servers.dovecot import DEFAULT_LIMITS, Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST, wait_for
 
@@ -37,7 +37,6 @@ HELD_OUT = 400
 LONG_AGO = time.time() - 30 * 86_400
 IDLE_SECONDS = 10
 WAYS = (("Junk", "INBOX", "ham", FLAGGED), ("INBOX", "Junk", "spam", b""))
-DEFAULT_LIMITS = "mail_max_userip_connections = 10\nservice imap-login {\n service_count = 1\n}"
 WITHOUT_CONDSTORE = "imap_capability = IMAP4rev1"
 
 

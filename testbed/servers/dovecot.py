@@ -15,6 +15,8 @@ PACKAGES = "dovecot-imapd dovecot-lmtpd dovecot-sieve"
 PASSWORD = "open-sesame"
 MASTER_USER = "mailnb"
 MASTER_PASSWORD = "master-sesame"
+# As `extra`, it puts back what the configuration below loosens.
+DEFAULT_LIMITS = "mail_max_userip_connections = 10\nservice imap-login {\n service_count = 1\n}"
 
 
 class Dovecot(Server):

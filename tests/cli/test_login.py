@@ -1,4 +1,6 @@
 # ruff: noqa: F811
+import os
+import pwd
 import subprocess
 import sys
 from contextlib import closing, contextmanager
@@ -52,6 +54,18 @@ def test_a_browser_on_this_machine_signs_in(provider, config):
         output = process.stdout.read() + process.stderr.read()
     assert f"Signed in to imap://{ALICE}" in output
     assert not any(token in output for token in (*provider.access_tokens, *provider.refresh_tokens))
+
+
+def test_root_gives_the_token_to_the_service(provider, config):
+    service = pwd.getpwnam("nobody").pw_uid
+    os.chown(config.parent, service, -1)
+    before = set(config.parent.rglob("*"))
+    with logging_in(config) as (process, url):
+        process.communicate(f"{provider.consent(url)}\n", 60)
+    assert process.returncode == 0
+    made = set(config.parent.rglob("*")) - before
+    assert load_settings(config).sync.accounts[0].oauth.token_file in made
+    assert {path.stat().st_uid for path in made} == {service}
 
 
 def test_the_address_can_be_pasted_from_another_machine(provider, config):

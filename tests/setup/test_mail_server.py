@@ -16,6 +16,7 @@ from mailnb.setup import edits
 from mailnb.setup.host import SetupError
 from mailnb.setup.journal import Journal
 from testbed.mail import ALICE, BOB, ham, message
+from testbed.servers.dovecot import DEFAULT_LIMITS
 from testbed.servers.process import HOST, shipped, wait_for
 from testbed.servers.site import PrivateHost, Site
 
@@ -104,6 +105,26 @@ def test_virtual_users(site):
     with SpamFilter(database) as spam_filter:
         assert spam_filter.label(BOB, ham(7)) == "ham"
     assert "nothing to undo" in site.setup("--undo", "--yes")
+
+
+def test_a_site_of_200_learns_a_move_without_waiting_for_the_interval():
+    users = [ALICE, *(f"user{number}@example.org" for number in range(199))]
+    with Site(users, extra=DEFAULT_LIMITS) as site:
+        site.setup("--yes")
+        settings = settings_of(site)
+        with SpamFilter(settings.db) as spam_filter, site.dovecot.imap(ALICE) as client:
+            synced = "SELECT COUNT(*) FROM sync_status WHERE error IS NULL"
+            wait_for(lambda: spam_filter.db.rows(synced) == [(200,)], site.host.log, 120)
+            assert len(site.dovecot.doveadm("who", "-1").splitlines()[1:]) == 201
+            client.append("INBOX", ham())
+            for source, target, label in (("INBOX", "Junk", "spam"), ("Junk", "INBOX", "ham")):
+                client.select_folder(source)
+                client.move(client.search(), target)
+                wait_for(
+                    lambda label=label: spam_filter.label(ALICE, ham()) == label,
+                    site.host.log,
+                    settings.sync.interval / 2,
+                )
 
 
 def test_system_users_whose_mail_postfix_delivered_by_itself():

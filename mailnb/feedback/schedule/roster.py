@@ -15,6 +15,8 @@ from mailnb.store.tables.leases import AccountKey
 # On a site of up to so many mailboxes, the inbox and Junk are looked at this often. Not by IDLE:
 # each would take one of the 128 inotify instances that Linux allows the owner of the mail.
 KEPT_OPEN = 200
+# With TLS each connection holds one of Dovecot's 100 login processes, which people need.
+KEPT_OPEN_WITH_TLS = 20
 LOOK_SECONDS = 5
 
 log = logging.getLogger(__name__)
@@ -67,7 +69,6 @@ def _most_kept_open(server: ServerSettings) -> int:
         return server.keep_open
     if not server.imap:
         return KEPT_OPEN
-    # With TLS each connection holds one of Dovecot's 100 login processes, which people need.
     address = parse_imap_url(server.imap)
     plain = not address.tls and not server.ca_file and is_loopback(address.host)
-    return KEPT_OPEN if plain else 0
+    return KEPT_OPEN if plain else KEPT_OPEN_WITH_TLS

@@ -157,9 +157,10 @@ def test_a_small_sites_moves_need_no_interval_and_no_new_login(new_person, tmp_p
         ("imap://m@127.0.0.1", 200, None, 200),
         ("imap://m@127.0.0.1", 201, None, 0),
         ("imap://m@127.0.0.1", 3, 0, 0),
-        ("imaps://m@127.0.0.1", 3, None, 0),
-        ("imap://m@imap.example.org", 3, None, 0),
-        ("imaps://m@imap.example.org", 3, 50, 3),
+        ("imaps://m@127.0.0.1", 20, None, 20),
+        ("imaps://m@127.0.0.1", 21, None, 0),
+        ("imap://m@imap.example.org", 21, None, 0),
+        ("imaps://m@imap.example.org", 30, 50, 30),
     ],
 )
 def test_connections_stay_open_only_within_dovecots_limits(url, users, setting, kept):
