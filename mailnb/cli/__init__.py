@@ -8,10 +8,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import click
-
-from mailnb.cli.common.context import Context
 from mailnb.errors import MailnbError
+from mailnb.garbage import uncollected
+
+with uncollected():  # 6 ms of `mailnb filter`
+    import click
+
+    from mailnb.cli.common.context import Context
 
 # Imported only when run: `mailnb filter` starts once for every message.
 COMMANDS = {

@@ -1,6 +1,7 @@
 """What makes two copies the same message, wherever each was taken from."""
 
 from mailnb.mail.headers import Fields, as_stored, first, split_header
+from mailnb.mail.mime import Message
 
 # Servers fold lines, change line ends and store NUL as 0x80.
 _UNSTABLE = b" \t\n\v\f\x80"
@@ -9,8 +10,10 @@ _UNSTABLE_IN_BODY = _UNSTABLE + b">\r\0"
 _NAMES = ("message-id", "date", "from", "subject")
 
 
-def identity(raw: bytes) -> bytes:
+def identity(raw: bytes, parsed: Message | None = None) -> bytes:
     """16 bytes. Message-ID alone won't do: it is often missing, and the sender picks it."""
+    if parsed and parsed.body is not None:
+        return Identity(parsed.fields, parsed.body).digest()
     return Identity.begin(raw).digest()
 
 

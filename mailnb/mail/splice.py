@@ -17,9 +17,9 @@ def rename_headers(raw: bytes, prefix: str = "X-Spam") -> bytes:
     if raw.startswith((b"\n", b"\r\n")):
         return raw
     end = found.start() if (found := BLANK_LINE.search(raw)) else len(raw)
-    name = rb"(?=(?i:" + re.escape(prefix[2:].encode()) + b"))"
-    if not re.search(rb"\n[Xx]-" + name, b"\n" + raw[:end]):
+    if b"\n" + prefix.lower().encode() not in (b"\n" + raw[:end]).lower():
         return raw
+    name = rb"(?=(?i:" + re.escape(prefix[2:].encode()) + b"))"
     # In steps of whole lines, and with no group to expand: a header may have millions of them.
     renamed, start = io.BytesIO(), 0
     while start < end:

@@ -1,9 +1,9 @@
 """How often each feature was counted as spam and as ham, as sorted arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from mailnb.features.hashing import Features
@@ -19,8 +19,7 @@ _SAMPLE = 4096
 _LEAST_STEP = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Counts:
+class Counts(Struct, frozen=True):
     """Negative in a segment that takes a message back out."""
 
     features: Features

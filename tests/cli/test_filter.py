@@ -154,3 +154,12 @@ def test_a_mistyped_database_is_not_made_and_the_message_goes_on(command, tmp_pa
     assert (code, OURS.sub(b"", out)) == (0, spam())
     assert "does not exist" in said
     assert not list(tmp_path.glob("typo*"))
+
+
+def test_scoring_imports_nothing_that_only_learning_or_the_record_needs():
+    script = (
+        "import sys, mailnb, mailnb.cli.filter\nmailnb.SpamFilter.score_each\nprint(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "numpy" in loaded
+    assert not loaded & {"mailnb.learning.learner", "hashlib", "logging", "lxml", "platformdirs"}
