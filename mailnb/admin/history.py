@@ -35,6 +35,13 @@ class Selection:
     # With `user`, one event.
     position: int | None = None
 
+    @property
+    def everyones_span(self) -> tuple[float, float] | None:
+        """The times, if nothing else is asked for."""
+        if self != Selection(None, self.since, self.until):
+            return None
+        return self.since or 0.0, math.inf if self.until is None else self.until
+
     def users(self, spam_filter: SpamFilter) -> list[str]:
         if self.user is None:
             return names_in_use(spam_filter)
@@ -69,8 +76,8 @@ def latest(spam_filter: SpamFilter, selection: Selection, limit: int) -> list[Ev
     found: list[Event] = []
     with spam_filter.db.snapshot():
         users = selection.users(spam_filter)
-        if selection == Selection(None, selection.since, selection.until):
-            everyones = _latest_of_all(spam_filter.db, selection, limit)
+        if span := selection.everyones_span:
+            everyones = _latest_of_all(spam_filter.db, span, limit)
             if {event.owner for event in everyones}.issubset(users):
                 return everyones
         for user in users:
@@ -79,10 +86,9 @@ def latest(spam_filter: SpamFilter, selection: Selection, limit: int) -> list[Ev
     return found
 
 
-def _latest_of_all(db: Database, period: Selection, limit: int) -> list[Event]:
+def _latest_of_all(db: Database, span: tuple[float, float], limit: int) -> list[Event]:
     """By the index of times, and not user by user. It may hold names that are out of use."""
     sql = f"SELECT {EVENT_COLUMNS} FROM history WHERE at >= ? AND at < ? "
-    span = (period.since or 0.0, math.inf if period.until is None else period.until)
     found = db.rows(f"{sql} ORDER BY at DESC, position DESC LIMIT ?", (*span, limit))
     return list(map(Event._make, found))
 

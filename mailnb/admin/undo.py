@@ -23,7 +23,12 @@ class Undo:
         self._filter = spam_filter
         self._selection = selection
         with spam_filter.db.snapshot():
-            extents = {user: self._standing(user).extent() for user in selection.users(spam_filter)}
+            users = selection.users(spam_filter)
+            if span := selection.everyones_span:
+                found = history.standing_extents(spam_filter.db, *span)
+                extents = {user: found[user] for user in users if user in found}
+            else:
+                extents = {user: self._standing(user).extent() for user in users}
         self._last = {user: last for user, (count, last) in extents.items() if count}
         self.users = list(self._last)
         self.changes = sum(count for count, _ in extents.values())

@@ -24,7 +24,7 @@ def learning_warnings(spam_filter: SpamFilter, user: str) -> list[str]:
             for address in _addresses_of(spam_filter, login)
             if spam_filter.model_for(address) == address
         ]
-    elif spam_filter.model_for(user) == user and _has_labels(spam_filter, login):
+    elif _has_labels(spam_filter, login) and spam_filter.model_for(user) == user:
         old, new = shlex.quote(login), shlex.quote(user)
         warnings.append(
             f"{login} has labels too, and they do not count for {user}, which has its own. If "

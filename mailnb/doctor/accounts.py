@@ -21,6 +21,7 @@ from mailnb.mailboxes.roles import Role
 from mailnb.printable import printable
 from mailnb.settings import Settings
 from mailnb.spamfilter import SpamFilter
+from mailnb.store.tables.folders import Stored
 
 NO_SIEVE_RULE = "Install filters/dovecot/junk.sieve, or a rule that files X-Spam-Flag: YES in Junk."
 IN_DOUBT = (
@@ -35,13 +36,16 @@ MESSAGES_TRIED = 3
 LOGINS_COMPARED = 3
 
 
-def check_records(spam_filter: SpamFilter, account: Account) -> Iterator[Finding]:
-    status = account_status(spam_filter.db, account)
+def check_records(
+    spam_filter: SpamFilter, account: Account, stored: Stored | None = None
+) -> Iterator[Finding]:
+    """`stored` spares the queries, for a caller with many accounts."""
+    status = AccountStatus.of(stored) if stored else account_status(spam_filter.db, account)
     yield Finding("sync", *_sync(status, spam_filter.settings.sync.interval))
     yield Finding("filing", *_filing(status, spam_filter, account))
-    if warning := reversal_warning(spam_filter, account):
+    if warning := reversal_warning(spam_filter, account, status):
         yield Finding("reversals", Status.WARNING, warning)
-    for warning in bin_warnings(spam_filter, account):
+    for warning in bin_warnings(spam_filter, status):
         yield Finding("folders", Status.WARNING, warning)
     if status.last_move_at:
         yield Finding("last move", Status.OK, f"Learned {_when(status.last_move_at)}.")

@@ -1,5 +1,6 @@
 """Runs the checks in the order that mail meets them. One that fails does not stop the rest."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,7 +13,9 @@ from mailnb.mailboxes.accounts import Account, accounts_of, all_accounts
 from mailnb.settings import Settings
 from mailnb.settings.endpoints import Destination
 from mailnb.spamfilter import SpamFilter
+from mailnb.store.tables.folders import stored_for
 from mailnb.store.tables.schema import SITE
+from mailnb.users import bare_login
 from mailnb.verdict import NARROW_HAM
 
 # A full model takes some milliseconds to read, and the page runs these checks too.
@@ -94,7 +97,7 @@ class Checkup:
             yield Finding("accounts", Status.WARNING, text)
             return
         yield from guarded("master login", accounts.check_master_login(self.settings, self.logins))
-        records = [(account, self._records(spam_filter, account)) for account in found]
+        records = self._records(spam_filter, found) if spam_filter else [(a, []) for a in found]
         records.sort(key=lambda each: -worst(each[1]))
         shown = max(self.logins, 1)
         if len(records) > shown:
@@ -106,11 +109,19 @@ class Checkup:
             for finding in (*guarded("login", live), *findings):
                 yield replace(finding, account=f"{account.user} at {account.location}")
 
-    def _records(self, spam_filter: SpamFilter | None, account: Account) -> list[Finding]:
-        if not spam_filter:
-            return []
-        findings = list(guarded("sync", accounts.check_records(spam_filter, account)))
-        # With --user the model has been checked already, and "off" alone is no fault of sync's.
-        if not self.user and spam_filter.users.policy(account.user).mode != "off":
-            findings += guarded("model", self._mix_ups(spam_filter, account.user))
-        return findings
+    def _records(
+        self, spam_filter: SpamFilter, found: list[Account]
+    ) -> list[tuple[Account, list[Finding]]]:
+        """With no query for each account, of which there may be thousands."""
+        records = []
+        owners = set(spam_filter.models.owners())
+        namesakes = Counter(map(bare_login, owners))
+        stored = stored_for(spam_filter.db, [(account.user, account.key) for account in found])
+        for account, rows in zip(found, stored, strict=True):
+            findings = list(guarded("sync", accounts.check_records(spam_filter, account, rows)))
+            # With --user the model has been checked already, and "off" alone is no fault of sync's.
+            filtered = not self.user and spam_filter.users.policy(account.user).mode != "off"
+            if filtered and namesakes[bare_login(account.user)] > (account.user in owners):
+                findings += guarded("model", self._mix_ups(spam_filter, account.user))
+            records.append((account, findings))
+        return records

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from mailnb.feedback import reversals
 from mailnb.feedback.changes import bins
-from mailnb.feedback.records import decode_state
+from mailnb.feedback.records import State, decode_state
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.roles import is_named
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
-from mailnb.store.tables.folders import AccountRows, Status
+from mailnb.store.tables.folders import AccountRows, Status, Stored, stored_for
 
 # Quiet passes come too often for each to be worth a write.
 NOTE_SECONDS = 30
@@ -27,27 +27,32 @@ class AccountStatus(NamedTuple):
     last_move_at: float | None
     flagged_in_junk: int
     flagged_elsewhere: int
+    state: State
+
+    @classmethod
+    def of(cls, stored: Stored) -> "AccountStatus":
+        state = decode_state(stored.state)
+        in_junk = sum(state.landings)
+        elsewhere = len(state.landings) - in_junk
+        return cls(*stored.status, state.last_move_at, in_junk, elsewhere, state)
 
 
 def account_status(db: Database, account: Account) -> AccountStatus:
-    rows = AccountRows(db, account.user, account.key)
-    state = decode_state(rows.state()[1])
-    in_junk = sum(state.landings)
-    return AccountStatus(*rows.status(), state.last_move_at, in_junk, len(state.landings) - in_junk)
+    return AccountStatus.of(*stored_for(db, [(account.user, account.key)]))
 
 
-def reversal_warning(spam: SpamFilter, account: Account) -> str | None:
+def reversal_warning(spam: SpamFilter, account: Account, status: AccountStatus) -> str | None:
     """For a week, unless it has been undone."""
-    alarm = decode_state(AccountRows(spam.db, account.user, account.key).state()[1]).alarm
+    alarm = status.state.alarm
     recent = alarm and time.time() - alarm.until < WARN_SECONDS
     if alarm and recent and reversals.still_stands(spam, account.user, alarm):
         return reversals.warning(spam, account.user, alarm)
     return None
 
 
-def bin_warnings(spam: SpamFilter, account: Account) -> list[str]:
+def bin_warnings(spam: SpamFilter, status: AccountStatus) -> list[str]:
     """Until the settings say what each is, or it is gone."""
-    state = decode_state(AccountRows(spam.db, account.user, account.key).state()[1])
+    state = status.state
     unread = (name for name in state.bins if name in state.unread_folders)
     return [
         bins.warning(name) for name in unread if not is_named([name], spam.settings.sync.ignore)

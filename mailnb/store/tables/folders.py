@@ -1,11 +1,12 @@
 """One account's rows in the folder tables. What the data means is for mailnb.feedback to say."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mailnb.errors import StoreError
 from mailnb.store.database import Database
+from mailnb.store.tables.record import look_up
 
 _ACCOUNT = "WHERE owner = ? AND account = ?"
 
@@ -18,6 +19,20 @@ class Status(NamedTuple):
     synced_at: float | None = None
     failed_at: float | None = None
     error: str | None = None
+
+
+class Stored(NamedTuple):
+    status: Status
+    # Empty before the first sync.
+    state: bytes
+
+
+def stored_for(db: Database, keys: Sequence[tuple[str, str]]) -> list[Stored]:
+    """For each owner and account, in a few queries however many they are."""
+    found = look_up(db, "sync_status", "synced_at, failed_at, error", keys, second="account")
+    statuses = {row[:2]: Status(*row[2:]) for row in found}
+    states = {r[:2]: r[2] for r in look_up(db, "sync_accounts", "data", keys, second="account")}
+    return [Stored(statuses.get(key, Status()), states.get(key, b"")) for key in keys]
 
 
 def stored_accounts(db: Database) -> list[tuple[str, str]]:

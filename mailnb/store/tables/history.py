@@ -89,6 +89,15 @@ class Query:
             position = Event._make(rows[-1]).position
 
 
+def standing_extents(db: Database, since: float, until: float) -> dict[str, tuple[int, int]]:
+    """`Query.extent` of what is not undone, for every owner at once."""
+    sql = (
+        "SELECT owner, COUNT(*), MAX(position) FROM history WHERE at + 0 >= ? AND at + 0 < ? "
+        "AND undone = 0 GROUP BY owner"
+    )
+    return {owner: (count, last) for owner, count, last in db.rows(sql, (since, until))}
+
+
 def events(db: Database, owner: str) -> list[Event]:
     return Query(db, owner).events()
 
