@@ -6,7 +6,7 @@ from enum import Enum
 from xxhash import xxh32_intdigest
 
 from mailnb.features import Features, extract
-from mailnb.mail.author import address_in
+from mailnb.mail.author import address_in, may_be_forged
 from mailnb.mail.identity import identity
 from mailnb.mail.original import original_of
 from mailnb.mail.upstream import opinion_in
@@ -41,6 +41,7 @@ class Lesson:
     kept: bool = False
     # A filter ahead flagged it, or nearly did. That is no feature.
     suspected: bool = False
+    may_be_forged: bool = False
     # Why it is to be skipped and reported, with the remedy; or "".
     refusal: str = ""
 
@@ -62,8 +63,9 @@ class Lesson:
         folder, sender, subject, message_id = map(_storable, (folder, *headers))
         notes = (source, folder, sender, subject, message_id)
         suspected = (opinion := opinion_in(raw)) is not None and opinion.suspects
+        forged = may_be_forged(message.author, message.fields)
         key, features = identity(original), extract(message)
-        return cls(key, features, label, strong, *notes, suspected=suspected, refusal=refusal)
+        return cls(key, features, label, strong, *notes, False, suspected, forged, refusal)
 
 
 def sender_hash(address: str) -> int:

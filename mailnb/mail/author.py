@@ -13,6 +13,7 @@ MAX_ADDRESS_LENGTH = 320
 
 _BETWEEN_ADDRESSES = re.compile(r"[\s<>(),;:]+")
 _BRACKETED = re.compile(r"<([^<>]*)>")
+_DMARC_FAILED = re.compile(rb"(?i);\s*+dmarc ?= ?fail\b")
 _ESCAPED = re.compile(r'\\(.)|"')
 
 
@@ -50,6 +51,12 @@ def read_author(fields: Fields, charset: str = "") -> Author:
     )
     addresses = [plain_address(w) for w in words[:MAX_ADDRESSES] if len(w) <= MAX_ADDRESS_LENGTH]
     return Author(address, _name(values[0], charset), tuple(addresses), unmistakable)
+
+
+def may_be_forged(author: Author, fields: Fields) -> bool:
+    """From is not plain, or failed DMARC. Any host's word will do, since no forger would add it."""
+    results = (value for name, value in fields if name == "authentication-results")
+    return not author.unmistakable or any(map(_DMARC_FAILED.search, results))
 
 
 def address_in(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mailnb.features import Features
 from mailnb.learning.lesson import sender_hash
 from mailnb.lists import holds_gtube, keys_for
+from mailnb.mail.author import may_be_forged
 from mailnb.mail.mime import Message
 from mailnb.mail.upstream import Opinion, opinion_in
 from mailnb.rulings.proof import Proof, proof_of
@@ -17,6 +18,8 @@ from mailnb.store.database import Database
 from mailnb.store.tables import ties
 from mailnb.users import Users, names_of
 from mailnb.verdict import Verdict
+
+IMPOSTOR = "It names a sender whose mail you want, but unlike theirs it looks forged."
 
 
 class Ruling(NamedTuple):
@@ -93,3 +96,10 @@ class Case:
     def standing(self) -> ties.Standing:
         sender = sender_hash(self.letter.author.address)
         return ties.standing(self.db, self.labelled_by or self.user, sender)
+
+    @cached_property
+    def is_impostor(self) -> bool:
+        """It may be forged, and is in that unlike all that the user wanted from this sender."""
+        letter = self.letter
+        forged = may_be_forged(letter.author, letter.message.fields)
+        return forged and not self.standing.looks_forged

@@ -17,7 +17,7 @@ from mailnb.learning.lesson import Lesson
 from mailnb.mail.headers import Fields, first
 from mailnb.mail.identity import identity
 from mailnb.rulings import sent, upstream
-from mailnb.rulings.case import Case, Letter, Ruling
+from mailnb.rulings.case import IMPOSTOR, Case, Letter, Ruling
 from mailnb.rulings.correspondents import by_correspondents
 from mailnb.rulings.listed import ALLOW_SCORE, by_lists, stored_entry
 from mailnb.rulings.waves import Waves, by_waves
@@ -76,9 +76,14 @@ class Rulings:
         """Call inside the transaction that learned them."""
         if self._settings.site_model:
             self.waves.note(user, lessons)
-        wanted = (each for each in lessons if each.label == "ham" and not each.kept)
-        if rescues := {each.sender_hash: each.identity for each in wanted if each.suspected}:
-            ties.put_rescues(self._db, user, rescues)
+        wanted = [each for each in lessons if each.label == "ham"]
+        doubted: dict[ties.Doubt, list[Lesson]] = {
+            "suspected": [each for each in wanted if each.suspected and not each.kept],
+            "forged": [each for each in wanted if each.may_be_forged],
+        }
+        for doubt, some in doubted.items():
+            if some:
+                ties.put_rescues(self._db, user, doubt, {e.sender_hash: e.identity for e in some})
 
     def note_sent(self, user: str, headers: Iterable[Fields]) -> None:
         """Remember whom the user wrote to. Noting a message twice changes nothing."""
@@ -105,7 +110,9 @@ def _with_upstream(ruling: Ruling, case: Case) -> Ruling:
     if not (verdict := upstream.combined(ruling.verdict, opinion)):
         outweighed = f"{fact}, but it is too much like the mail that you keep."
         return ruling.noting(outweighed) if opinion.flagged else ruling
-    if case.standing.rescued:
+    if case.standing.rescued and case.is_impostor:
+        ruling = ruling.noting(IMPOSTOR)
+    elif case.standing.rescued:
         return ruling.noting(f"{fact}, but that was passed over: you rescued this sender's mail.")
     if upstream.flag_stands(ruling.verdict, opinion):
         return ruling.overruled(verdict, f"{fact}, and it is not clearly like mail that you keep.")

@@ -1,6 +1,6 @@
-"""Tells near copies by a few bytes: a MinHash of the words that a person sees, and their pairs.
+"""Tells near copies by a few bytes: MinHashes of the text, of its opening, and of the subject.
 
-Two sketches agree in about that share of their bytes which the texts have in common.
+Two MinHashes agree in about that share of their bytes which the features have in common.
 """
 
 from collections.abc import Sequence
@@ -11,22 +11,29 @@ from xxhash import xxh32_intdigest
 
 from mailnb.features.hashing import VIEW_SHIFT, Features, View
 
-SKETCH_BYTES = 64
-# One word in six may differ.
-NEAR_BYTES = 36
-# A dozen words. Short notes are alike by chance.
-MIN_FEATURES = 24
+SKETCH_BYTES = 96
+_TEXT, _OPENING, _SUBJECT = slice(0, 64), slice(64, 80), slice(80, SKETCH_BYTES)
+# Bytes that must agree. Of the text, one word in six may differ, or one in eighty.
+NEAR_TEXT, SAME_TEXT = 36, 61
+NEAR_OPENING, SAME_OPENING = 5, 16
+NEAR_SUBJECT = 6
+# Words and their pairs: a dozen words, since short notes are alike by chance; and six.
+MIN_FEATURES, OPENING_FEATURES = 24, 12
 
 _FACTORS = np.array([[xxh32_intdigest(bytes([n])) | 1] for n in range(SKETCH_BYTES)], np.uint32)
 
 
 def sketch_of(features: Features) -> bytes | None:
-    """None where there is too little text to tell."""
-    words = features[features >> VIEW_SHIFT == View.TEXT_WORDS]
+    """None where there is too little text to tell. `features` are in the order of the text."""
+    views = features >> VIEW_SHIFT
+    words, subject = features[views == View.TEXT_WORDS], features[views == View.SUBJECT]
     if len(words) < MIN_FEATURES:
         return None
+    opening = words[:OPENING_FEATURES]
+    parts = ((_TEXT, words), (_OPENING, opening), (_SUBJECT, subject if len(subject) else opening))
+    least = np.concatenate([(each * _FACTORS[part]).min(axis=1) for part, each in parts])
     # The least hash has nothing but zeros in its high bits.
-    return bytes(((words * _FACTORS).min(axis=1) >> 8).astype(np.uint8))
+    return bytes((least >> 8).astype(np.uint8))
 
 
 class Sketches:
@@ -34,7 +41,34 @@ class Sketches:
         joined = np.frombuffer(b"".join(sketches), np.uint8)
         self._columns = joined.reshape(-1, SKETCH_BYTES).T.copy()
 
-    def near(self, sketch: bytes) -> NDArray[np.intp]:
-        """The places of its near copies."""
-        same = self._columns == np.frombuffer(sketch, np.uint8)[:, None]
-        return np.flatnonzero(same.view(np.uint8).sum(axis=0, dtype=np.uint8) >= NEAR_BYTES)
+    def sharing_text(self, sketch: bytes) -> NDArray[np.intp]:
+        """The places of those with most of its text, which may be a mere footer or template."""
+        return np.flatnonzero(_agreeing(self._columns, sketch, _TEXT) >= NEAR_TEXT)
+
+    def copies(self, sketch: bytes) -> NDArray[np.intp]:
+        """Those that also begin alike, and have a like subject or else hardly any other word."""
+        places = (_agreeing(self._columns, sketch, _OPENING) >= NEAR_OPENING).nonzero()[0]
+        if not len(places):
+            return places
+        some = self._columns[:, places]
+        text, opening, subject = (_agreeing(some, sketch, p) for p in (_TEXT, _OPENING, _SUBJECT))
+        near = (text >= NEAR_TEXT) & (subject >= NEAR_SUBJECT)
+        return places.compress(near | (text >= SAME_TEXT) & (opening >= SAME_OPENING))
+
+    def crowded(self, least: int) -> list[int]:
+        """The places of all that may have so many copies, itself included."""
+        openings = self._columns[_OPENING]
+        return [
+            place
+            for place, one in enumerate(openings.T[:, :, None])
+            if np.count_nonzero(_count(openings == one) >= NEAR_OPENING) >= least
+        ]
+
+
+def _agreeing(columns: NDArray[np.uint8], sketch: bytes, part: slice) -> NDArray[np.uint8]:
+    return _count(columns[part] == np.frombuffer(sketch[part], np.uint8)[:, None])
+
+
+def _count(same: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    counts: NDArray[np.uint8] = np.add.reduce(same.view(np.uint8), axis=0, dtype=np.uint8)
+    return counts

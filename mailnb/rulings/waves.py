@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from mailnb.learning.lesson import Lesson
-from mailnb.rulings.case import Case, Ruling
+from mailnb.rulings.case import IMPOSTOR, Case, Ruling
 from mailnb.rulings.correspondents import is_correspondent
 from mailnb.rulings.sketch import Sketches, sketch_of
 from mailnb.store.database import Database, Query, Row
@@ -88,7 +88,8 @@ class Waves:
     def current(self) -> Iterator[list[Sketched]]:
         """Each wave's labels, one for each user, the latest first."""
         seen: set[Sketched] = set()
-        for row in self._latest("spam").rows:
+        latest = self._latest("spam")
+        for row in map(latest.rows.__getitem__, latest.sketches.crowded(USERS)):
             if row not in seen and (labels := self.of(row.sketch, math.inf)):
                 if seen.isdisjoint(labels):
                     yield labels
@@ -106,8 +107,10 @@ class Waves:
         return sketches.stands(self._db, row)
 
     def _near(self, label: Label, sketch: bytes) -> Iterator[Sketched]:
+        """It takes less likeness to end a wave than to make one."""
         latest = self._latest(label)
-        return (latest.rows[place] for place in latest.sketches.near(sketch))
+        find = latest.sketches.copies if label == "spam" else latest.sketches.sharing_text
+        return (latest.rows[place] for place in find(sketch))
 
     def _latest(self, label: Label) -> _Latest:
         if query := self.query_if_due(label):
@@ -120,7 +123,9 @@ def by_waves(ruling: Ruling, case: Case, waves: Waves) -> Ruling:
     if verdict.is_spam or not _is_copy(case, waves):
         return ruling
     fact = "Three or more people here have junked near copies of it"
-    if case.standing.kept:
+    if case.standing.kept and case.is_impostor:
+        ruling = ruling.noting(IMPOSTOR)
+    elif case.standing.kept:
         return ruling.noting(f"{fact}, but that was passed over: you keep this sender's mail.")
     if is_correspondent(case):
         return ruling.noting(f"{fact}, but that was passed over: you write to this sender.")

@@ -140,6 +140,19 @@ def test_a_rescue_overrules_it_for_that_sender_and_that_user(location):
         assert spam_filter.score(ALICE, second).is_spam
 
 
+def test_a_forged_from_gains_from_a_rescue_only_if_the_rescued_mail_looked_forged_too(location):
+    failed = b"Authentication-Results: mx; spf=fail;\r\n\tdmarc=fail (p=none)\r\n" + status(30)
+    with SpamFilter(location, SPAMASSASSIN) as spam_filter:
+        spam_filter.learn(ALICE, mail(status(30), "One."), "ham")
+        assert spam_filter.score(ALICE, mail(failed)).rule == "upstream"
+        assert "looks forged" in spam_filter.explain(ALICE, mail(failed)).notes[0]
+        spam_filter.learn(ALICE, mail(failed, "Two."), "ham")
+        spam_filter.learn(ALICE, mail(status(30), "Three."), "ham")
+        assert not spam_filter.score(ALICE, mail(failed)).is_spam
+        spam_filter.forget(ALICE, mail(failed, "Two."))
+        assert spam_filter.score(ALICE, mail(failed)).is_spam
+
+
 def test_a_reply_comes_before_it():
     with SpamFilter(":memory:", SPAMASSASSIN) as spam_filter:
         spam_filter.rulings.note_sent(ALICE, [read_fields(sent())])

@@ -91,6 +91,47 @@ def test_it_spares_whoever_keeps_that_senders_mail_or_writes_to_them(site):
         assert in_wave(site, phish(9, sender), BOB)
 
 
+def test_a_forged_from_is_spared_only_if_that_senders_kept_mail_looked_forged_too(site):
+    failed, hr = b"Authentication-Results: mx; dmarc=fail\r\n", "hr@example.net"
+    junk(site)
+    site.learn_many(ALICE, [Lesson.of(message(from_=hr), "ham").as_kept()])
+    site.learn_many(BOB, [Lesson.of(failed + message(from_=hr), "ham").as_kept()])
+    for forged in (failed + phish(9, hr), phish(9, f"x@example.com, {hr}")):
+        assert in_wave(site, forged) and not in_wave(site, forged, BOB)
+        assert "looks forged" in site.explain(ALICE, forged).notes[0]
+
+
+FOOTER = """
+--
+You are getting this message because you joined the harbour sailing club list. Please keep your
+posts short and friendly, and leave large files at home. To change how often you get mail, or to
+leave the list, write to the secretary or visit https://lists.example.org/harbour/options today.
+The archive of earlier posts is open to all members at https://lists.example.org/harbour/archive
+"""
+HEADER = "A member of the harbour sailing club has posted the following to our list:\n"
+
+
+@pytest.mark.parametrize(
+    ("junked", "wanted", "subject"),
+    [
+        ("", "Agreed.", "Re: Mooring fees"),
+        ("", "Agreed, and thank you for asking.", "Re: Your invoice"),
+        ("Open the attached invoice.", "Saturday suits me.", "Re: Regatta"),
+        (
+            f"{HEADER}Open the attached invoice and pay it before Friday.",
+            f"{HEADER}Saturday suits me, if somebody brings two spare oars.",
+            "Re: Regatta",
+        ),
+    ],
+)
+def test_a_shared_footer_or_template_makes_no_copy(site, junked, wanted, subject):
+    for user in JUNKERS:
+        site.learn(user, message(junked + FOOTER, to=user, subject="Your invoice"), "spam")
+    assert in_wave(site, message(junked + FOOTER, subject="Your invoice"))
+    assert in_wave(site, message(junked + FOOTER, subject="Payment overdue"))
+    assert not in_wave(site, message(wanted + FOOTER, subject=subject))
+
+
 @pytest.mark.parametrize("strong", [True, False])
 def test_a_copy_that_anyone_keeps_ends_it(site, strong):
     junk(site)

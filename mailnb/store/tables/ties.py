@@ -1,14 +1,18 @@
 """What ties a user to a sender: their sent mail, their labels and their rescues."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mailnb.store.database import Database, marks
 from mailnb.store.tables.ledger import from_senders
 
 # A message to one person makes one fact, and a new correspondent another. About 1.5 MB a user.
 MAX_FACTS = 30_000
+# For each Doubt.
 MAX_RESCUES = 5_000
+
+# A filter ahead suspected the message, or its From may have been forged.
+Doubt = Literal["suspected", "forged"]
 
 
 class Standing(NamedTuple):
@@ -20,6 +24,8 @@ class Standing(NamedTuple):
     kept: bool
     # The user wanted a message that the filter ahead suspected.
     rescued: bool
+    # The user wanted one that looked forged, as this sender's own mail then may.
+    looks_forged: bool
 
 
 def standing(db: Database, owner: str, sender: int) -> Standing:
@@ -27,7 +33,7 @@ def standing(db: Database, owner: str, sender: int) -> Standing:
     rows = db.rows(
         f"SELECT label, strong, MAX(position) FROM ledger WHERE {where} "
         "GROUP BY label, strong UNION ALL "
-        "SELECT 'rescued', 1, position FROM rescues r JOIN ledger l ON l.owner = r.owner "
+        "SELECT despite, 1, position FROM rescues r JOIN ledger l ON l.owner = r.owner "
         "AND l.identity = r.identity WHERE r.owner = ? AND r.sender = ? AND label = 'ham'",
         (*values, owner, sender),
     )
@@ -35,28 +41,29 @@ def standing(db: Database, owner: str, sender: int) -> Standing:
     latest = {(label, strong): position for label, strong, position in rows if sender}
     junked, found, wanted, kept, rescued = (
         latest.get(key, 0)
-        for key in (("spam", 1), ("spam", 0), ("ham", 1), ("ham", 0), ("rescued", 1))
+        for key in (("spam", 1), ("spam", 0), ("ham", 1), ("ham", 0), ("suspected", 1))
     )
     return Standing(
         junked=junked > wanted,
         in_junk=max(junked, found) > wanted,
         kept=max(wanted, kept) > junked,
         rescued=rescued > junked,
+        looks_forged=("forged", 1) in latest,
     )
 
 
-def put_rescues(db: Database, owner: str, by_sender: Mapping[int, bytes]) -> None:
+def put_rescues(db: Database, owner: str, despite: Doubt, by_sender: Mapping[int, bytes]) -> None:
     """Call inside the owner's transaction."""
     db.run_many(
-        "INSERT INTO rescues (owner, sender, identity) VALUES (?, ?, ?) "
-        "ON CONFLICT (owner, sender) DO UPDATE SET identity = excluded.identity",
-        [(owner, *row) for row in by_sender.items()],
+        "INSERT INTO rescues (owner, despite, sender, identity) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (owner, sender, despite) DO UPDATE SET identity = excluded.identity",
+        [(owner, despite, *row) for row in by_sender.items()],
     )
     db.rows(
-        "DELETE FROM rescues WHERE owner = ? AND sender NOT IN (SELECT r.sender FROM rescues r "
-        "JOIN ledger l ON l.owner = r.owner AND l.identity = r.identity WHERE r.owner = ? "
-        "ORDER BY position DESC LIMIT ?)",
-        (owner, owner, MAX_RESCUES),
+        "DELETE FROM rescues WHERE owner = ? AND despite = ? AND sender NOT IN (SELECT r.sender "
+        "FROM rescues r JOIN ledger l ON l.owner = r.owner AND l.identity = r.identity "
+        "WHERE r.owner = ? AND despite = ? ORDER BY position DESC LIMIT ?)",
+        (owner, despite, owner, despite, MAX_RESCUES),
     )
 
 
