@@ -7,40 +7,36 @@ been learned as kept, and 2% has been corrected. Each command and page runs in t
 already imported, and the best of three is taken by the clock, so that a database server's work
 counts.
 
-With --proxy, two servers with that database take turns, one with `record_days = 0`. Their 20 users
-have learned the corpus's first 4,000 messages, and get its last 2,000, each copy made unique.
+With --proxy, 20 of those users then get mail, as proxy/record_cost.py describes. The figure is the
+rounds' mean, with its standard error.
 """
 
 import argparse
 import hashlib
 import random
+import statistics
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
+from contrib.benchmarks.compare import positive
 from contrib.benchmarks.pages import page_seconds
-from mailnb import SpamFilter
-from mailnb.learning.lesson import Lesson
+from contrib.benchmarks.proxy.record_cost import Round, proxy_rounds
 from mailnb.store.factory import connect
 from mailnb.store.tables import record, rows
 from mailnb.store.tables.history import Event
-from mailnb.store.tables.schema import HISTORY, MODELS, SEGMENTS
-from testbed.fakes.peers import Talk, as_sent
-from testbed.load import Sink, conclude, cpu_of_each
+from mailnb.store.tables.schema import HISTORY
+from testbed.load import conclude
 from testbed.samples.record import decision
-from testbed.servers.mailnb import Mailnb
 from testbed.shell import Shell
 
 USERS = [f"user{number}@example.org" for number in range(1000)]
 BUSIEST = USERS[0]
 LIMIT_SECONDS = 0.3
-CONNECTIONS = 20
+READERS = USERS[1:21]
 WORDS = "your order invoice meeting offer update account weekly news sale report reminder".split()  # noqa: SIM905
 COMMANDS = [
     ("log",),
@@ -70,6 +66,7 @@ def fill(location: str, count: int = 1_000_000) -> None:
                     [(e.owner, e.identity, e.position, e.label, e.strong) for e in events],
                 )
                 rows.insert(db, HISTORY, events)
+                record.follow_labels(db, [(e.owner, e.identity) for e in events if e.strong])
         if "://" in location:
             db.scrub()  # as autovacuum would have
             db.rows("ANALYZE")
@@ -114,36 +111,14 @@ def command_seconds(location: str) -> dict[str, float]:
     return {" ".join(command): min(once(command) for _ in range(3)) for command in COMMANDS}
 
 
-def proxy_cost(location: str, corpus: str, rounds: int) -> tuple[float, float]:
-    """Messages per CPU-second of all a server's processes, with the record and without."""
-    mail = load(corpus)
-    users = [f"reader{number}@example.org" for number in range(CONNECTIONS)]
-    with SpamFilter(location) as spam:
-        if not spam.model_for(users[0]):
-            lessons = (Lesson.of(path.read_bytes(), label) for label, path in mail[:LEARNED])
-            spam.learn_many(users[0], lessons)
-            for table in (MODELS, SEGMENTS):
-                own = [row[1:] for row in rows.read(spam.db, table, users[0])]
-                rows.insert(spam.db, table, [(user, *row) for user in users[1:] for row in own])
-    latest = [as_sent(path.read_bytes()) for _, path in mail[-SCORED:]]
-
-    def send(server: Mailnb, user: str, messages: list[bytes]) -> None:
-        for raw in messages:
-            with Talk(server, "smtp") as talk:
-                if talk.send(raw + b"%d\r\n" % time.time_ns(), user) != [250]:
-                    raise SystemExit("A message was not taken.")
-
-    with Sink() as sink, ThreadPoolExecutor(CONNECTIONS) as clients:
-        serve = partial(Mailnb, "smtp", next_hop=sink.url, db=location)
-        with serve() as recording, serve(settings="record_days = 0") as plain:
-            shares = [latest[number::CONNECTIONS] for number in range(CONNECTIONS)]
-            for number in range(rounds + 1):
-                if number == 1:
-                    before = {server: cpu_of_each(server) for server in (recording, plain)}
-                for server in (recording, plain):
-                    list(clients.map(partial(send, server), users, shares))
-            used = [(cpu_of_each(server) - cpu).total() for server, cpu in before.items()]
-    return rounds * len(latest) / used[0], rounds * len(latest) / used[1]
+def proxy_check(rounds: list[Round]) -> dict[str, bool]:
+    recording, plain = map(statistics.fmean, zip(*rounds, strict=True))
+    print(f"Messages per CPU-second: {1 / recording:,.0f}, and {1 / plain:,.0f} with no record")
+    costs = [1 - each.plain / each.recording for each in rounds]
+    print("Its cost in each round:", ", ".join(f"{cost:.1%}" for cost in costs))
+    cost = statistics.fmean(costs)
+    error = f" ± {statistics.stdev(costs) / len(costs) ** 0.5:.1%}" if costs[1:] else ""
+    return {f"the record costs the proxy {cost:.1%}{error} (under 5%)": cost < 0.05}
 
 
 def main() -> None:
@@ -153,7 +128,7 @@ def main() -> None:
     parser.add_argument("--db", help="an empty database, or one that this has filled")
     parser.add_argument("--verdicts", type=positive, default=1_000_000)
     parser.add_argument("--proxy", metavar="CORPUS", help="a folder in the TREC layout")
-    parser.add_argument("--rounds", type=positive, default=10, help="of 2,000 messages each")
+    parser.add_argument("--rounds", type=positive, default=5, help="of 2,000 messages each")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         location = options.db or str(Path(folder, "mailnb.db"))
@@ -168,10 +143,8 @@ def main() -> None:
             for command, seconds in timed.items()
         }
         if options.proxy:
-            recording, plain = proxy_cost(location, options.proxy, options.rounds)
-            print(f"Messages per CPU-second: {recording:,.0f}, and {plain:,.0f} with no record")
-            cost = 1 - recording / plain
-            checks[f"the record costs the proxy {cost:.1%} (under 5%)"] = cost < 0.05
+            rounds = proxy_rounds(location, READERS, options.proxy, Path(folder), options.rounds)
+            checks |= proxy_check(rounds)
     conclude(checks)
 
 

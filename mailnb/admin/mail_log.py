@@ -12,7 +12,7 @@ from mailnb.settings import Settings
 from mailnb.store.database import Database, Value
 from mailnb.store.factory import connect
 from mailnb.store.tables import record
-from mailnb.store.tables.record import VERDICTS, Decision, learners, recorded_as
+from mailnb.store.tables.record import VERDICTS, Decision, recorded_as
 from mailnb.users import Users
 from mailnb.verdict import Label
 
@@ -48,7 +48,7 @@ class Found(NamedTuple):
     def fate(self) -> Fate:
         if self.decision.result != "passed":
             return self.decision.result
-        return correction(self.decision.verdict, self.label) or (
+        return record.correction(self.decision.verdict, self.label) or (
             "flagged" if self.decision.flagged else "delivered"
         )
 
@@ -56,12 +56,6 @@ class Found(NamedTuple):
 def opened(location: str) -> "closing[Database]":
     """The database alone: nothing here needs a SpamFilter, which is slow to import."""
     return closing(connect(location, create=False))
-
-
-def correction(verdict: str, label: Label | None) -> Literal["missed", "rescued"] | None:
-    if verdict == "spam":
-        return "rescued" if label == "ham" else None
-    return "missed" if label == "spam" and verdict != "skipped" else None
 
 
 def find(
@@ -116,7 +110,7 @@ def _conditions(db: Database, settings: Settings, search: Search) -> tuple[list[
     if search.verdict is not None:
         require("verdict = ?", search.verdict)
     if search.doubtful_first:
-        require("flagged = 1 AND result = 'passed'")
+        require("verdict = 'spam' AND result = 'passed' AND flagged = 1")
     if search.subject is not None:
         require("words LIKE ?", _holding(record.folded(search.subject)))
     if search.text is not None:
@@ -138,7 +132,5 @@ def _holding(text: str) -> str:
 
 
 def _labelled(db: Database, decisions: list[Decision]) -> list[Found]:
-    learner = learners(db, {decision.user for decision in decisions})
-    keys = [(learner[decision.user], decision.identity) for decision in decisions]
-    labels = {row[:2]: row[2] for row in record.look_up(db, "ledger", "label", keys)}
-    return [Found(one, labels.get(key)) for one, key in zip(decisions, keys, strict=True)]
+    labels = record.labels(db, [one[:2] for one in decisions])
+    return [Found(one, labels[one[:2]]) for one in decisions]

@@ -1,25 +1,21 @@
-"""Counts what the filter did, and what people corrected, from the record and the ledger."""
+"""Counts what the filter did, and what people corrected, from the record."""
 
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
-from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-from mailnb.admin.mail_log import Whose, among, correction, recorded_names
+from mailnb.admin.mail_log import Whose, among, recorded_names
 from mailnb.delivery.decision import kept_since
 from mailnb.settings import Settings
 from mailnb.store.database import Database, Row
-from mailnb.store.tables import record
-from mailnb.store.tables.record import COUNTED, DAY, PLACES, day_of, learners
+from mailnb.store.tables.record import COUNTED, DAY, counted_as, day_of
 
 Name = TypeVar("Name", str, int, date)
 Keyed = list[tuple[Any, Row]]
 
-# The sources of most labels, by far. They teach only mail that was never marked for Junk.
-_KEEPING = "('kept', 'handled')"
 _FIRST_DAY = date(1970, 1, 1)
 
 
@@ -57,11 +53,6 @@ def report(
     with db.snapshot():
         names = None if user is None else recorded_names(db, settings, user)
         by_user, by_day = _arrivals(db, names, since)
-        recipients = {user for user, _ in by_user}
-        corrected = list(_corrections(db, settings, recipients, names is None, since))
-    for place, rows in enumerate((by_user, by_day)):
-        tally = Counter(map(itemgetter(place, 2), corrected))
-        rows += [(key, Counts(**{kind: count})) for (key, kind), count in tally.items()]
     users, each_day = _sums(by_user), _sums(by_day)
     days = range(day_of(since), day_of(time.time()) + 1)
     return Report(
@@ -79,50 +70,22 @@ def _arrivals(db: Database, names: list[str] | None, since: float) -> tuple[Keye
 
     def whole_days(key: str) -> Keyed:
         rows = db.rows(
-            f"SELECT {key}, {', '.join(f'SUM({name})' for name in COUNTED)}, 0, 0 "
+            f"SELECT {key}, {', '.join(f'SUM({name})' for name in COUNTED)} "
             f"FROM decision_days WHERE {whose} AND day > ? GROUP BY {key}",
             [*(names or ()), first_day],
         )
         return [(row[0], row[1:]) for row in rows]
 
     by_user, by_day = whole_days("owner"), whole_days("day")
-    for owner, verdict, count in db.rows(
-        f"SELECT owner, verdict, COUNT(*) FROM decisions WHERE {whose} AND at >= ? AND at < ? "
-        "AND result = 'passed' GROUP BY verdict, owner",
+    for owner, verdict, kind, count in db.rows(
+        f"SELECT owner, verdict, correction, COUNT(*) FROM decisions WHERE {whose} AND at >= ? "
+        "AND at < ? AND result = 'passed' GROUP BY verdict, correction, owner",
         [*(names or ()), since, float((first_day + 1) * DAY)],
     ):
-        counts = tuple(count * (place in PLACES[verdict]) for place in range(len(Counts._fields)))
+        counts = tuple(count * each for each in counted_as(verdict, kind))
         by_user.append((owner, counts))
         by_day.append((first_day, counts))
     return by_user, by_day
-
-
-def _corrections(
-    db: Database, settings: Settings, users: set[str], whole_site: bool, since: float
-) -> Iterator[tuple[str, int, str]]:
-    """Starts from the labels given since, which are few, and not from all the mail."""
-    readers = defaultdict(list)
-    for user, learner in learners(db, users).items():
-        readers[learner].append(user)
-    if not readers:
-        return
-    names = [] if whole_site else list(readers)
-    tests = ["h.at >= ?", "l.owner = h.owner", "l.identity = h.identity"]
-    tests += [among("h.owner", names)] if names else []
-    # In shadow mode spam is not put in Junk, so keeping it is the only way to contradict mailnb.
-    tests += [] if settings.shadow else [f"h.source NOT IN {_KEEPING}"]
-    sql = "SELECT l.owner, l.identity, l.label FROM history h CROSS JOIN ledger l WHERE "
-    labels = {
-        (user, identity): label
-        for learner, identity, label in db.rows(sql + " AND ".join(tests), [since, *names])
-        for user in readers.get(learner, ())
-    }
-    for user, identity, at, verdict, result in record.look_up(
-        db, "decisions", "at, verdict, result", labels
-    ):
-        kind = correction(verdict, labels[user, identity])
-        if kind and at >= since and result == "passed":
-            yield user, day_of(at), kind
 
 
 def _sums(rows: Iterable[tuple[Name, Row]]) -> dict[Name, Counts]:

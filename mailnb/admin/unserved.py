@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from mailnb.admin.report import Counts, Report
 from mailnb.delivery.stamp import why_no_flags
 from mailnb.errors import MailnbError
-from mailnb.feedback.records import decode_state
+from mailnb.feedback.records import DamagedStateError, decode_state
 from mailnb.mailboxes.accounts import Account, all_accounts
 from mailnb.settings import Settings
 from mailnb.store.database import Database
@@ -58,6 +58,13 @@ def unserved(
     return sorted(one for one in found if names is None or one.user in names)
 
 
+def _may_have_opened_junk(state: bytes, since: float) -> bool:
+    try:
+        return (decode_state(state).junk_opened_at or 0) >= since
+    except DamagedStateError:  # which doctor reports
+        return True
+
+
 class _Site:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
@@ -91,7 +98,7 @@ class _Site:
         junked = counts.flagged >= UNREAD_JUNK and not counts.rescued and learner in self._synced
         if junked and not why_no_flags(mode, shadow=self._settings.shadow):
             states = self._db.rows("SELECT data FROM sync_accounts WHERE owner = ?", (learner,))
-            if all((decode_state(data).junk_opened_at or 0) < since for (data,) in states):
+            if not any(_may_have_opened_junk(data, since) for (data,) in states):
                 yield Unserved(
                     user,
                     "junk never opened",
@@ -100,6 +107,8 @@ class _Site:
                 )
 
     def domains_left_out(self) -> Iterator[Unserved]:
+        if not self._settings.local_domains:
+            return
         for user in self._recipients | self._labelled | self._synced | self._named():
             with suppress(AddressError):
                 if not self.users.is_local(user):

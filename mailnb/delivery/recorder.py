@@ -19,6 +19,8 @@ MAX_WAITING = 50_000
 AT_ONCE = 2_000
 # One transaction for many rows costs a fraction of one for each.
 GATHER_SECONDS = 0.5
+# From so many a second, they gather for longer, and so share more pages on disk.
+BUSY_RATE, BUSY_SECONDS = 50, 4
 TIDY_SECONDS = 300
 STOP_SECONDS = 5
 
@@ -52,11 +54,13 @@ class Recorder:
 
     async def _keep_writing(self) -> None:
         tidy_at = time.monotonic() + TIDY_SECONDS
-        last_round = False
+        last_round, pause = False, GATHER_SECONDS
         while not last_round:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), GATHER_SECONDS)
+                await asyncio.wait_for(self._stopping.wait(), pause)
             last_round = self._stopping.is_set()
+            busy = len(self._waiting) / pause >= BUSY_RATE
+            pause = BUSY_SECONDS if busy else GATHER_SECONDS
             try:
                 await self._write()
                 if time.monotonic() > tidy_at:

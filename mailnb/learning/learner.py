@@ -42,6 +42,8 @@ class Learner:
         self.changed = False
         # The lessons that changed the ledger.
         self.taught: list[Lesson] = []
+        # The messages whose label changed, by whatever means.
+        self.relabelled: set[bytes] = set()
         # A person's labels that the model had need of, until `finish` lets them overrule.
         self._news: dict[bytes, tuple[Entry, Features]] = {}
         self._db = db
@@ -187,6 +189,8 @@ class Learner:
             self.ledger.put([entry._replace(weight=0, reserved=1)])
 
     def _tally(self, old: Entry, new: Entry) -> None:
+        if old.label != new.label:
+            self.relabelled.add(new.identity)
         summary = self.model.summary
         for sign, entry in ((-1, old), (1, new)):
             summary.spam += sign * (entry.label == "spam")

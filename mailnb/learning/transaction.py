@@ -11,6 +11,7 @@ from mailnb.model.model import Model
 from mailnb.model.summary import Summary
 from mailnb.store.batched import Batched
 from mailnb.store.database import Database
+from mailnb.store.tables import record
 from mailnb.store.tables.models import Models
 
 
@@ -48,5 +49,6 @@ def learning(
             if note:
                 note(user, learner.taught)
             models.save(user, learner.model)
+            record.follow_learner(db, user, learner.relabelled)
         if learner.ledger.lost:
             rebuild(learner.model.summary)

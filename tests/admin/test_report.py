@@ -86,6 +86,28 @@ def test_a_months_counts_equal_the_truth(location, monkeypatch):  # noqa: F811
     assert ["All", *map(str, total.values())] in lines
 
 
+def test_corrections_follow_the_label_whichever_comes_first(location):  # noqa: F811
+    def corrections():
+        counted = report(spam_filter.db, Settings())
+        today = report(spam_filter.db, Settings(), since=time.time() - 60)  # from the rows
+        assert (counted.total, counted.users) == (today.total, today.users)
+        return counted.total.missed, counted.total.rescued
+
+    with SpamFilter(location) as spam_filter:
+        delivered = decision(0, identity=identity(spam()))
+        spam_filter.learn("alice", spam(), "spam")
+        record.write(spam_filter.db, [delivered, delivered._replace(user=BOB)])
+        assert corrections() == (1, 0)
+        record.write(spam_filter.db, [delivered._replace(verdict="spam")])
+        assert corrections() == (0, 0)
+        spam_filter.learn("alice", spam(), "ham")
+        assert corrections() == (0, 1)
+        Shell(location).run("users", "rename", "alice", ALICE)
+        assert corrections() == (0, 1)
+        Shell(location).run("undo", "--since", "1h", "--yes")
+        assert corrections() == (0, 0)
+
+
 def test_in_shadow_mode_keeping_what_was_called_spam_counts_as_a_rescue():
     with SpamFilter(":memory:") as spam_filter:
         called = decision(0, verdict="spam", flagged=0, identity=identity(ham()))

@@ -16,9 +16,10 @@ def migrate(connection: sqlite3.Connection) -> None:
         stored = db.table(table.name)
         columns = {n: table.definition(n, _TYPES[kind]) for n, kind in table.columns.items()}
         # Plain SQL, since `transform()` drops WITHOUT ROWID without a word.
+        layout = "" if table.large_rows or table.appended else " WITHOUT ROWID"
         db.execute(
             f"CREATE TABLE IF NOT EXISTS {table.name} ({', '.join(columns.values())}, "
-            f"PRIMARY KEY ({', '.join(table.key)})){'' if table.large_rows else ' WITHOUT ROWID'}"
+            f"PRIMARY KEY ({', '.join(table.key)})){layout}"
         )
         for name, definition in columns.items():
             if name not in stored.columns_dict:

@@ -4,17 +4,21 @@ Copies of one message share a row, which the latest fills, so a retry is never c
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from itertools import product
 from typing import Literal, NamedTuple
 
 from mailnb.addresses import plain_address
 from mailnb.mail.author import address_in
-from mailnb.store.database import Database, Row
-from mailnb.users import bare_login
+from mailnb.store.database import Database, Row, marks
+from mailnb.users import bare_login, names_of
+from mailnb.verdict import Label
 
 Key = tuple[str, bytes]
 Result = Literal["passed", "deferred", "refused"]
+Correction = Literal["missed", "rescued"]
 VERDICTS = ("spam", "ham", "unsure", "unscored", "skipped")
 
 DAY = 86_400
@@ -29,6 +33,9 @@ MAX_TEXT_CHARS = 200
 # Writers wait only for each other, and not for a user's learning. No address resolves to this.
 _LOCK = "\0record"
 _KEYS_AT_ONCE = 250
+_CLOCKS_APART_SECONDS = 10
+# A name in either of these has labels of its own, or will have.
+_KNOWING = ("models", "sync_status")
 
 
 class Decision(NamedTuple):
@@ -62,26 +69,38 @@ _COLUMNS = ("owner", *Decision._fields[1:])
 _SEARCHED = ("senders", "words")
 _PUT = (
     f"INSERT INTO decisions ({', '.join(_COLUMNS + _SEARCHED)}) "
-    f"VALUES ({', '.join('?' * len(_COLUMNS + _SEARCHED))}) "
-    "ON CONFLICT (owner, identity) DO UPDATE SET "
-) + ", ".join(f"{column} = excluded.{column}" for column in _COLUMNS[2:] + _SEARCHED)
+    f"VALUES ({', '.join('?' * len(_COLUMNS + _SEARCHED))})"
+)
 
-# What each count of `decision_days` takes in, of the mail that was passed on.
-COUNTED = {
-    "received": VERDICTS,
-    "flagged": ("spam",),
-    "unsure": ("unsure",),
-    "unscored": ("unscored",),
-}
+# Of the mail that was passed on.
+COUNTED = ("received", "flagged", "unsure", "unscored", "missed", "rescued")
 _COUNTS = (*COUNTED, "written")
 _ADD = (
     f"INSERT INTO decision_days (owner, day, {', '.join(_COUNTS)}) "
     f"VALUES (?, ?{', ?' * len(_COUNTS)}) ON CONFLICT (owner, day) DO UPDATE SET "
 ) + ", ".join(f"{name} = decision_days.{name} + excluded.{name}" for name in _COUNTS)
-PLACES = {
-    verdict: [place for place, taken in enumerate(COUNTED.values()) if verdict in taken]
-    for verdict in VERDICTS
-}
+_STATE = "at, verdict, result, correction"
+
+
+class _Tally:
+    """Changes to `decision_days`."""
+
+    def __init__(self) -> None:
+        self._steps: Counter[tuple[str, int, str, str, Correction | None]] = Counter()
+        self.written: Counter[tuple[str, int]] = Counter()
+
+    def add(
+        self, step: int, user: str, at: float, verdict: str, result: str, kind: Correction | None
+    ) -> None:
+        self._steps[user, day_of(at), verdict, result, kind] += step
+
+    def store(self, db: Database) -> None:
+        days: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0] * len(COUNTED))
+        for (user, day, verdict, result, kind), step in self._steps.items():
+            counts = days[user, day]
+            for place, counted in enumerate(counted_as(verdict, kind)):
+                counts[place] += step * counted * (result == "passed")
+        db.run_many(_ADD, [(*key, *counts, self.written[key]) for key, counts in days.items()])
 
 
 def day_of(at: float) -> int:
@@ -89,32 +108,82 @@ def day_of(at: float) -> int:
     return int(at // DAY)
 
 
+def correction(verdict: str, label: Label | None) -> Correction | None:
+    if verdict == "spam":
+        return "rescued" if label == "ham" else None
+    return "missed" if label == "spam" and verdict != "skipped" else None
+
+
+@cache
+def counted_as(verdict: str, kind: Correction | None) -> tuple[bool, ...]:
+    """For each of COUNTED, whether it takes in such a message."""
+    names = ("received", "flagged" if verdict == "spam" else verdict, kind)
+    return tuple(name in names for name in COUNTED)
+
+
 def write(db: Database, decisions: Iterable[Decision]) -> None:
     latest: dict[Key, Decision] = {}
     for new in decisions:
         if (old := latest.get(new[:2])) is None or _replaces(new, old.result):
             latest[new[:2]] = new
-    counts: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0] * len(_COUNTS))
-
-    def count(user: str, at: float, verdict: str, result: str, step: int) -> None:
-        day = counts[user, day_of(at)]
-        day[-1] += step > 0
-        for place in PLACES[verdict] if result == "passed" else ():
-            day[place] += step
-
+    tally, replaced = _Tally(), []
     with db.transaction(_LOCK):
-        for user, identity, *before in look_up(db, "decisions", "at, verdict, result", latest):
-            if _replaces(latest[user, identity], before[-1]):
-                count(user, before[0], before[1], before[2], -1)
+        for user, identity, at, verdict, result, kind in look_up(db, "decisions", _STATE, latest):
+            if _replaces(latest[user, identity], result):
+                tally.add(-1, user, at, verdict, result, kind)
+                replaced.append((user, identity))
             else:
                 del latest[user, identity]
+        if not latest:
+            return
         for new in latest.values():
-            count(new.user, new.at, new.verdict, new.result, 1)
+            tally.add(1, new.user, new.at, new.verdict, new.result, None)
+        tally.written.update([(new.user, day_of(new.at)) for new in latest.values()])
+        db.run_many("DELETE FROM decisions WHERE owner = ? AND identity = ?", replaced)
         db.run_many(_PUT, [(*new, _senders(new), folded(new.subject)) for new in latest.values()])
-        db.run_many(_ADD, [(*key, *added) for key, added in counts.items()])
-        days = look_up(db, "decision_days", "written", counts, second="day")
-        for user in {u for u, day, written in days if _trim_due(written, counts[u, day][-1])}:
+        tally.store(db)
+        # A label can come before the row, which waits to be written.
+        earliest = min(new.at for new in latest.values()) - _CLOCKS_APART_SECONDS
+        taught = set(db.rows("SELECT identity FROM history WHERE at >= ?", (earliest,)))
+        follow_labels(db, {*replaced, *(key for key in latest if taught and key[1:] in taught)})
+        days = look_up(db, "decision_days", "written", tally.written, second="day")
+        for user in {u for u, day, written in days if _trim_due(written, tally.written[u, day])}:
             _trim(db, user)
+
+
+def follow_learner(db: Database, owner: str, identities: Collection[bytes]) -> None:
+    """Call once the owner's model is saved, with the messages whose labels have changed."""
+    if identities:
+        follow_labels(db, list(product(recorded_as(db, owner), identities)))
+
+
+def follow_labels(db: Database, keys: Collection[Key]) -> None:
+    """Bring these messages' corrections up to date, so that a report need not read the ledger."""
+    if not _outdated(db, keys):  # as for most labels, which then wait for no lock
+        return
+    with db.transaction(_LOCK):
+        tally, changes = _Tally(), []
+        for (user, identity, at, verdict, result, old), new in _outdated(db, keys):
+            tally.add(-1, user, at, verdict, result, old)
+            tally.add(1, user, at, verdict, result, new)
+            changes.append((new, user, identity))
+        db.run_many("UPDATE decisions SET correction = ? WHERE owner = ? AND identity = ?", changes)
+        tally.store(db)
+
+
+def _outdated(db: Database, keys: Collection[Key]) -> list[tuple[Row, Correction | None]]:
+    """The rows whose correction is wrong, each with the right one."""
+    rows = look_up(db, "decisions", _STATE, keys)
+    now = labels(db, [row[:2] for row in rows])
+    return [(row, new) for row in rows if (new := correction(row[3], now[row[:2]])) != row[5]]
+
+
+def labels(db: Database, keys: Collection[Key]) -> dict[Key, Label | None]:
+    """What each recipient's model has for the message now."""
+    learner = learners(db, {user for user, _ in keys})
+    asked = {key: (learner[key[0]], key[1]) for key in keys}
+    found = {row[:2]: row[2] for row in look_up(db, "ledger", "label", asked.values())}
+    return {key: found.get(learners_key) for key, learners_key in asked.items()}
 
 
 def expire(db: Database, before: float) -> bool:
@@ -160,9 +229,14 @@ def recorded_as(db: Database, user: str) -> list[str]:
     return [user, *(a for a, learner in learners(db, addresses).items() if learner == user)]
 
 
-def learners(db: Database, users: Iterable[str]) -> dict[str, str]:
+def learners(db: Database, users: Collection[str]) -> dict[str, str]:
     """Under which name each user's labels are: their own, or else their bare login."""
-    known = {o for (o,) in db.rows("SELECT owner FROM models UNION SELECT owner FROM sync_status")}
+    names = sorted({name for user in users for name in names_of(user)})
+    known: set[str] = set()
+    for start in range(0, len(names), _KEYS_AT_ONCE):
+        some = names[start : start + _KEYS_AT_ONCE]
+        tables = (f"SELECT owner FROM {t} WHERE owner IN ({marks(some)})" for t in _KNOWING)
+        known.update(owner for (owner,) in db.rows(" UNION ".join(tables), some * len(_KNOWING)))
     return {
         user: bare_login(user) if user not in known and bare_login(user) in known else user
         for user in users
@@ -179,12 +253,12 @@ def look_up(
     db: Database,
     table: str,
     columns: str,
-    keys: Collection[tuple[str, bytes | int]],
+    keys: Collection[tuple[str, bytes | int | str]],
     second: str = "identity",
 ) -> list[Row]:
     """Each key that the table has, followed by these columns. `second` is the key's after owner."""
     found: list[Row] = []
-    listed: Sequence[tuple[str, bytes | int]] = sorted(keys)
+    listed: Sequence[tuple[str, bytes | int | str]] = sorted(keys)
     for start in range(0, len(listed), _KEYS_AT_ONCE):
         some = listed[start : start + _KEYS_AT_ONCE]
         found += db.rows(

@@ -23,6 +23,8 @@ class Table:
     defaults: dict[str, str | int | float] = field(default_factory=dict)
     # Rows of kilobytes or more, which SQLite keeps best outside the key's tree.
     large_rows: bool = False
+    # Rows that come at a high rate, which SQLite then keeps outside the key's tree too.
+    appended: bool = False
     # False for what means something only in this database, such as a host's lease.
     exported: bool = True
 
@@ -116,7 +118,7 @@ HISTORY = Table(
     # Read only for weak ham, which is nearly all kept mail.
     defaults={"kept": 1, "previous_kept": 1},
     key=("owner", "position"),
-    indexes=(("at", "source", "identity"),),
+    indexes=(("at", "identity"),),
 )
 
 # What sync remembers of each account between passes. `account` tells one user's apart.
@@ -190,9 +192,12 @@ CORRESPONDENCE = Table(
     "correspondence", {"owner": str, "fact": int, "at": float}, key=("owner", "fact")
 )
 
-# The message of each sender that the user last rescued. It stands while the ledger agrees.
+# The message of each sender that the user last wanted `despite` a doubt: ties.Doubt has them.
+# It stands while the ledger agrees.
 RESCUES = Table(
-    "rescues", {"owner": str, "sender": int, "identity": bytes}, key=("owner", "sender")
+    "rescues",
+    {"owner": str, "sender": int, "despite": str, "identity": bytes},
+    key=("owner", "sender", "despite"),
 )
 
 # Each user's latest labels, with what tells near copies. One stands while the ledger agrees.
@@ -200,13 +205,15 @@ SKETCHES = Table(
     "sketches",
     {"owner": str, "identity": bytes, "label": str, "at": float, "sketch": bytes},
     key=("owner", "identity"),
-    indexes=(("label", "at"),),
+    indexes=(("label", "at", "sketch"),),
 )
 
 RULING_TABLES = (LIST_ENTRIES, PREFERENCES, CORRESPONDENCE, RESCUES, SKETCHES)
 
 # The record of verdicts: record.Decision says what the columns mean. `senders` and `words` are
 # the addresses and the subject, folded. With them the index alone answers a search of the site.
+# `correction` is how its label contradicts the verdict, if it does. Owner and identity tell rows
+# apart: with the rest of the key, its small tree alone lists a user's mail.
 DECISIONS = Table(
     "decisions",
     {
@@ -229,9 +236,11 @@ DECISIONS = Table(
         "reply": str,
         "senders": str,
         "words": str,
+        "correction": str,
     },
-    key=("owner", "identity"),
-    indexes=(("at", "verdict", "result", "senders", "words"),),
+    key=("owner", "identity", "at", "verdict", "result"),
+    indexes=(("at", "words", "senders", "verdict", "result", "correction", "owner"),),
+    appended=True,
 )
 
 # The record's sums, which a report reads in its place. `written` counts retries and all.
@@ -244,6 +253,8 @@ DECISION_DAYS = Table(
         "flagged": int,
         "unsure": int,
         "unscored": int,
+        "missed": int,
+        "rescued": int,
         "written": int,
     },
     key=("owner", "day"),
