@@ -31,7 +31,7 @@ def address_of(raw):
 
 
 def link_in(message):
-    return re.search(r"\S+/enter\?key=\S+", message.get_body("plain").get_content())[0]
+    return re.search(r"\S+/enter#\S+", message.get_body("plain").get_content())[0]
 
 
 class Page:
@@ -92,6 +92,9 @@ class Visitor:
         self.client = client
 
     def get(self, address, **query):
+        if "#" in address:  # as the script of the page there does
+            start, _, key = address.partition("#")
+            return self.client.post(start, data={"link": f"#{key}"}, follow_redirects=True)
         return self.client.get(address, query_string=query or None, follow_redirects=True)
 
     def token(self, address="/settings"):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from testbed.browser import chromium, emulate
 from testbed.servers.mailnb import PROGRAM
+from testbed.servers.process import wait_for
 
 SIZES = {"phone": (375, 700), "desktop": (1100, 700)}
 PAGES = (
@@ -25,16 +26,21 @@ def demo():
     """Gives the links to Alice's page and to the administrator's."""
     with subprocess.Popen([*PROGRAM, "demo", "--web"], stdout=subprocess.PIPE, text=True) as run:
         try:
-            links = (line.strip() for line in run.stdout if "/enter?" in line)
+            links = (line.strip() for line in run.stdout if "/enter#" in line)
             yield next(links), next(links)
         finally:
             run.terminate()
 
 
+def follow(browser, link):
+    browser.get(link)
+    wait_for(lambda: "/enter" not in browser.current_url, "the link to be taken")
+
+
 def main(target):
     with demo() as (user, admin), chromium() as browser:
-        browser.get(admin)
-        browser.get(user)
+        follow(browser, admin)
+        follow(browser, user)
         if target.suffix == ".png":
             emulate(browser, 1060, 650)
             browser.save_screenshot(target)
@@ -42,8 +48,12 @@ def main(target):
         addresses = {page: f"{user.partition('enter')[0]}{page}" for page in PAGES}
         addresses["why"] = browser.find_element("css selector", "a.subject").get_attribute("href")
         target.mkdir(parents=True, exist_ok=True)
+        addresses["sweep"] = addresses["admin/waves"]
         for page, address in addresses.items():
             browser.get(address)
+            if page == "sweep":
+                browser.find_element("css selector", "main button").click()
+                wait_for(lambda: "Found" in browser.page_source, "the sweep")
             name = page.partition("?")[0].strip("/").replace("/", "-") or "junk"
             for size, scheme in product(SIZES, ("light", "dark")):
                 width, height = SIZES[size]

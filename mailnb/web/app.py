@@ -4,7 +4,7 @@ No request is logged, and no error's text reaches a visitor unless it was writte
 """
 
 import jinja2
-from flask import Flask, g, render_template
+from flask import Flask, g, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException, InternalServerError, ServiceUnavailable
@@ -15,6 +15,7 @@ from mailnb.web import limits, visit
 from mailnb.web.fresh_links import FreshLinks
 from mailnb.web.pages import admin, choices, entrance, user
 from mailnb.web.site import Site
+from mailnb.web.sweeps import Sweeps
 from mailnb.web.wording import FILTERS
 
 HEADERS = {
@@ -37,7 +38,7 @@ def create_app(site: Site, fresh_links: FreshLinks) -> Flask:
     )
     # Either would redirect to the host that the request names, which a proxy may have changed.
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
-    app.extensions["mailnb"] = visit.Shared(site, fresh_links)
+    app.extensions["mailnb"] = visit.Shared(site, fresh_links, Sweeps(site))
     app.jinja_options = {"undefined": jinja2.StrictUndefined, "trim_blocks": True}
     app.jinja_env.filters.update(FILTERS)
     app.jinja_env.globals["form_token"] = lambda: visit.form_token(g.role)
@@ -51,6 +52,8 @@ def create_app(site: Site, fresh_links: FreshLinks) -> Flask:
 
 def _with_headers(response: Response) -> Response:
     response.headers.update(HEADERS)
+    if request.endpoint == "entrance.arrive":
+        response.headers["Content-Security-Policy"] += f"; script-src {entrance.SCRIPT_SOURCE}"
     response.headers.setdefault("Cache-Control", "no-store")
     return response
 

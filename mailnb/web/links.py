@@ -37,8 +37,8 @@ def new_link(db: Database, settings: Settings, owner: str, hours: float | None =
         raise SettingsError('The page is off. Under [web], set listen = "127.0.0.1:10030".')
     hours = hours or (ADMIN_HOURS if owner == ADMIN else USER_HOURS)
     granted = Pass(owner, int(time.time() + 3600 * hours))
-    # In the query, since servers name the path in their errors.
-    return f"{settings.web.base}/enter?key={_signed(web.secret_or_new(db, owner), granted, 'link')}"
+    # A browser sends the fragment to no server, so no log of one can have it.
+    return f"{settings.web.base}/enter#{_signed(web.secret_or_new(db, owner), granted, 'link')}"
 
 
 def session_for(db: Database, granted: Pass) -> str | None:

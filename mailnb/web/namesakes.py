@@ -13,7 +13,7 @@ from mailnb.store.tables.record import learners, recorded_as
 from mailnb.users import bare_login
 
 # The other front ends also see mail that is only passing through.
-_DELIVERING = ("lmtp", "pipe", "imap", "sweep")
+_DELIVERING = ("lmtp", "pipe", "imap")
 
 
 class Person(NamedTuple):

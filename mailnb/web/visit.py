@@ -21,6 +21,7 @@ from mailnb.web import limits, links
 from mailnb.web.fresh_links import FreshLinks
 from mailnb.web.namesakes import Person, person_of
 from mailnb.web.site import Site
+from mailnb.web.sweeps import Sweeps
 
 # A guest's cookie is only there to tie the form for a link to one browser.
 Role = Literal["user", "admin", "guest"]
@@ -37,6 +38,7 @@ class SignedOutError(Forbidden):
 class Shared:
     site: Site
     fresh_links: FreshLinks
+    sweeps: Sweeps
     requests: limits.Rate = field(default_factory=lambda: limits.Rate(limits.REQUESTS_A_MINUTE))
     link_forms: limits.Rate = field(default_factory=lambda: limits.Rate(limits.LINK_FORMS_A_MINUTE))
     slow_jobs: limits.SlowJobs = field(default_factory=limits.SlowJobs)
@@ -144,7 +146,7 @@ def _set_cookie(role: Role, value: str | None) -> None:
 
     @after_this_request
     def send(response: Response) -> Response:
-        # Strict would withhold it from the redirect that follows a click in webmail.
+        # Strict would withhold it from a visit that starts with a click in webmail.
         response.set_cookie(
             f"mailnb_{role}",
             value or "",

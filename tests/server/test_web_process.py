@@ -33,11 +33,11 @@ def server(tmp_path_factory):
         yield started
 
 
-def get(server, path, **options):
+def get(server, path, method="GET", **options):
     with requests.Session() as session:
         session.trust_env = False
         address = f"http://{HOST}:{server.ports['web']}{path}"
-        return session.get(address, allow_redirects=False, timeout=60, **options)
+        return session.request(method, address, allow_redirects=False, timeout=60, **options)
 
 
 def mail_flows(server):
@@ -48,7 +48,9 @@ def mail_flows(server):
 @pytest.mark.parametrize("prefix", ["/spam", ""], ids=["kept", "stripped"])
 def test_behind_a_reverse_proxy(server, prefix):
     link = server.run("link", "--admin").strip()
-    entered = get(server, link.replace("http://mail.example.org/spam", prefix))
+    assert link.partition("#")[0] == "http://mail.example.org/spam/enter"  # all that a proxy logs
+    assert 'action="/spam/enter"' in get(server, f"{prefix}/enter").text
+    entered = get(server, f"{prefix}/enter", "POST", data={"link": link})
     assert entered.headers["Location"] == "/spam/admin/"
     answer = get(server, f"{prefix}/admin", cookies=entered.cookies.get_dict())
     assert answer.status_code == 200

@@ -1,14 +1,21 @@
 import json
+import threading
+import time
 
 import lxml.html
 import pytest
 from click.testing import CliRunner
 
 from mailnb.cli import cli
+from mailnb.feedback.sweep import Sweeper
+from mailnb.mail.identity import identity
+from mailnb.web import sweeps
 from mailnb.web.links import ADMIN
 from testbed.mail import ALICE, BOB, ham, message, spam
 from testbed.page import text_of
-from testbed.samples.waves import junk
+from testbed.people import SEEN
+from testbed.samples.waves import junk, phish
+from testbed.servers.process import wait_for
 
 
 @pytest.fixture
@@ -72,6 +79,52 @@ def test_current_waves(page, admin):
     junk(page.spam)
     shown = text_of(admin.get("/admin/waves"))
     assert "Action needed" in shown and "3 people" in shown
+
+
+def sweep_shows(admin, text):
+    wait_for(lambda: text in text_of(admin.get("/admin/waves")), text)
+
+
+def test_a_sweep_moves_the_unread_copies_that_it_has_shown(any_page):
+    page, admin = any_page, any_page.signed_in(ADMIN)
+    unread = page.person.gets(raw=phish(10))
+    page.person.append(phish(11), "INBOX", (SEEN,), time.time())
+    junk(page.spam)
+    admin.presses("/admin/waves", "Find unread copies")
+    sweep_shows(admin, "Found 1 unread copy in 1 mailbox")
+    assert "case 10" in text_of(admin.get("/admin/waves")) and not page.holds("Junk")
+    page.person.gets(raw=phish(12))
+    assert "out of date" in text_of(admin.post("/admin/waves", shown=1))
+    admin.presses("/admin/waves", "Move 1 copy")
+    sweep_shows(admin, "Moved 1 copy to Junk")
+    assert list(map(identity, page.holds("Junk"))) == [identity(unread)]
+    assert page.spam.label(ALICE, unread) is None
+
+
+def test_a_slow_sweep_holds_up_no_page_and_an_old_list_moves_nothing(page, monkeypatch, days_pass):
+    answers, find = threading.Event(), Sweeper.find
+    monkeypatch.setattr(sweeps, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(Sweeper, "find", lambda *given: answers.wait(60) and find(*given))
+    admin = page.signed_in(ADMIN)
+    page.person.gets(raw=phish(10))
+    junk(page.spam)
+    assert 'http-equiv="refresh"' in admin.presses("/admin/waves", "Find unread copies").text
+    sweep_shows(admin, "Looking: 0 of 1 mailbox")
+    answers.set()
+    sweep_shows(admin, "Found 1 unread copy")
+    document = lxml.html.fromstring(admin.get("/admin/waves").text)
+    [shown] = document.xpath("//*[@name='shown']/@value")
+    days_pass(0.1)
+    assert "out of date" in text_of(admin.post("/admin/waves", shown=shown))
+    assert not page.holds("Junk")
+
+
+def test_a_sweep_names_a_mailbox_that_is_down(page):
+    junk(page.spam)
+    page.person.account_settings["maildir"] = page.person.maildir / "missing"
+    page.configure()
+    (admin := page.signed_in(ADMIN)).presses("/admin/waves", "Find unread copies")
+    sweep_shows(admin, f"1 mailbox could not be swept. The first: {ALICE}")
 
 
 def test_health_has_doctors_findings(page, admin):

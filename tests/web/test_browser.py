@@ -7,7 +7,7 @@ from selenium.webdriver.common.by import By
 from mailnb.demo.samples import sample
 from testbed.browser import chromium, emulate
 from testbed.mail import ALICE, ham, message, trained_filter
-from testbed.screenshots import PAGES, demo
+from testbed.screenshots import PAGES, demo, follow
 from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST, free_port, send_mail, wait_for
@@ -58,7 +58,7 @@ def test_find_a_junked_message_read_why_and_rescue_it(browser):
             wait_for(lambda: "lantern" in server.run("log"), server.log)
 
             link = server.run("link", "--user", ALICE).strip()
-            browser.get(link)
+            follow(browser, link)
             assert browser.current_url == f"http://{HOST}:{port}/spam/"
             assert "Lantern Cinema" in shows(browser, "Put in Junk")
             press_by_keyboard(browser, "All mail")
@@ -80,6 +80,8 @@ def test_find_a_junked_message_read_why_and_rescue_it(browser):
             assert dovecot.find(ALICE, next_offer)[0] == "INBOX"
             assert browser.get_log("browser") == []  # nothing refused by the content policy
             assert link[-32:] not in server.log()
+            history = browser.execute_cdp_cmd("Page.getNavigationHistory", {})["entries"]
+            assert not any(link[-32:] in entry["url"] for entry in history)
 
 
 def test_the_demo_shows_every_feature_and_fits_a_phone(browser):
@@ -95,9 +97,14 @@ def test_the_demo_shows_every_feature_and_fits_a_phone(browser):
     }
     with demo() as links:
         for link in links:
-            browser.get(link)
+            follow(browser, link)
         emulate(browser, 320, 600)
         for page in PAGES:
             browser.get(f"{link.partition('enter')[0]}{page}")
             assert expected.get(page, "") in shows(browser, "</main>")
             assert browser.execute_script("return document.documentElement.scrollWidth") <= 320
+        browser.get(f"{link.partition('enter')[0]}admin/waves")
+        press_by_keyboard(browser, "Find unread copies")
+        shows(browser, "Found 2 unread copies")
+        press_by_keyboard(browser, "Move 2 copies to Junk")
+        shows(browser, "Moved 2 copies")

@@ -48,13 +48,13 @@ def test_without_a_link_nothing_is_shown(page):
 
 def test_a_link_altered_anywhere_shows_nothing(page):
     page.link(BOB), page.link(ADMIN)
-    start, _, key = page.link().partition("key=")
+    start, _, key = page.link().partition("#")
     altered = [key[:n] + ("1" if c == "0" else "0") + key[n + 1 :] for n, c in enumerate(key)]
     for owner in (BOB, ADMIN):
-        altered.append(page.link(owner).partition("key=")[2].split(".")[0] + key[key.index(".") :])
+        altered.append(page.link(owner).partition("#")[2].split(".")[0] + key[key.index(".") :])
     visitor = page.guest()
-    odd = ["", key[:-1], key + "0", key + "\n", "é" * 9, "AA.99999999999." + "0" * 32]
-    assert_shut_out(page, visitor, [f"{start}key={quote(each)}" for each in altered + odd])
+    odd = ["", key[:-1], key + "0", "é" * 9, "AA.99999999999." + "0" * 32]
+    assert_shut_out(page, visitor, [f"{start}#{quote(each)}" for each in altered + odd])
     assert_shut_out(page, visitor)
 
 
@@ -81,9 +81,19 @@ def test_a_user_sees_neither_another_users_mail_nor_the_administrators_page(page
     assert everything(page)["ledger"] == before["ledger"]
 
 
+def test_a_key_is_taken_from_a_form_and_never_from_an_address(page):
+    visitor, key = page.guest(), page.link().partition("#")[2]
+    for name in ("key", "link"):
+        visitor.get("/enter", **{name: key})
+        visitor.client.post("/enter", query_string={name: key})
+    assert_shut_out(page, visitor, ["/"])
+    visitor.client.post("/enter", data={"link": f" {page.link()}\n"})  # pasted, without scripts
+    assert visitor.get("/").status_code == 200
+
+
 def test_a_link_is_no_cookie(page):
     visitor = page.guest()
-    visitor.client.set_cookie("mailnb_user", page.link().partition("key=")[2])
+    visitor.client.set_cookie("mailnb_user", page.link().partition("#")[2])
     assert_shut_out(page, visitor, ["/"])
 
 
@@ -112,12 +122,15 @@ def test_signing_out(page):
 def test_fetching_changes_nothing_and_no_answer_repeats_the_link(page):
     stored, link, admin = page.delivers(spam()), page.link(), page.link(ADMIN)
     visitor, before = page.guest(), everything(page)
-    for address in (link, link, admin, *routes(page, "GET"), "/missing", "/static/page.css"):
+    others = ("/enter", "/missing", "/static/page.css")
+    for address in (link, link, admin, *routes(page, "GET"), *others):
         answer = visitor.get(address)
         for each in (*answer.history, answer):
             assert link[-32:] not in f"{each.headers}{each.text}"
             assert each.headers["Referrer-Policy"] == "no-referrer"
-            assert each.headers["Content-Security-Policy"].startswith("default-src 'none';")
+            policy = each.headers["Content-Security-Policy"]
+            assert policy.startswith("default-src 'none';")
+            assert ("script-src" in policy) == (address == "/enter")
             assert each.headers["Cache-Control"] == "no-store" or "static" in address
     assert everything(page) == before
     assert page.person.flags(stored, "Junk") == set()
@@ -139,8 +152,8 @@ def test_every_change_needs_this_sessions_token(page):
 
 def test_the_cookie_is_kept_to_the_page(page):
     page.configure({"url": "https://mail.example.org/spam/"})
-    assert page.link().startswith("https://mail.example.org/spam/enter?key=")
-    cookie = page.guest().client.get(page.link().replace("/spam", "")).headers["Set-Cookie"]
+    assert page.link().startswith("https://mail.example.org/spam/enter#")
+    cookie = page.guest().client.post("/enter", data={"link": page.link()}).headers["Set-Cookie"]
     assert {"Secure", "HttpOnly", "SameSite=Lax", "Path=/spam"} <= set(cookie.split("; "))
 
 
@@ -257,4 +270,4 @@ def test_the_page_is_off_by_default_and_a_port_alone_is_on_loopback(page, tmp_pa
     assert "The page is off" in CliRunner().invoke(cli, command).output
     (settings := tmp_path / "mailnb.toml").write_text('[web]\nlisten = "10030"')
     printed = CliRunner().invoke(cli, ["--config", settings, *command]).output
-    assert printed.startswith("http://127.0.0.1:10030/enter?key=")
+    assert printed.startswith("http://127.0.0.1:10030/enter#")

@@ -172,4 +172,4 @@ def test_with_no_mailbox_the_link_goes_by_the_next_hop_to_known_users_only(page,
     page.fresh_links.send_waiting()
     assert [each.name for each in (tmp_path / "hop").iterdir()] == [ALICE]
     [sent] = (tmp_path / "hop" / ALICE / "new").iterdir()
-    assert b"/enter?key" in sent.read_bytes()
+    assert b"/enter#" in sent.read_bytes()

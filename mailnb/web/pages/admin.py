@@ -22,6 +22,7 @@ from mailnb.web.pages import charts, listing
 pages = Blueprint("admin", __name__, url_prefix="/admin")
 
 MOST_UNSERVED = 20
+MOST_COPIES = 100
 LOGINS = 5
 
 
@@ -56,8 +57,26 @@ def log() -> str:
 
 @pages.get("/waves")
 def waves() -> str:
-    page = listing.part_of(current_waves(visit.spam_filter()))
-    return render_template("admin/waves.html", page=page)
+    page, shared = listing.part_of(current_waves(visit.spam_filter())), visit.shared()
+    sync = shared.site.settings.sync
+    return render_template(
+        "admin/waves.html",
+        page=page,
+        run=shared.sweeps.latest,
+        has_mailboxes=bool(sync.server or sync.accounts),
+        most=MOST_COPIES,
+    )
+
+
+@pages.post("/waves")
+def sweep() -> ResponseReturnValue:
+    """Looks for copies, or moves those that were `shown`."""
+    sweeps, did = visit.shared().sweeps, None
+    if not (shown := visit.number_field("shown")):
+        sweeps.find()
+    elif not sweeps.move(shown):
+        did = "stale_sweep"
+    return redirect(url_for(".waves", did=did), 303)
 
 
 @pages.get("/learned")

@@ -1,5 +1,9 @@
 """The pages that need no session: following a link, asking for one, and signing out."""
 
+import base64
+import hashlib
+from urllib.parse import unquote
+
 from flask import Blueprint, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
@@ -10,11 +14,27 @@ pages = Blueprint("entrance", __name__)
 
 ROLES: tuple[visit.Role, ...] = ("user", "admin")
 
+# The only script of any page. It moves the key from the address and the history into a form.
+SCRIPT = """(onhashchange = () => {
+  const form = document.forms[0];
+  if (!location.hash) return;
+  form.link.value = location.hash;
+  history.replaceState(null, "", location.pathname);
+  form.submit();
+})()"""
+SCRIPT_SOURCE = f"'sha256-{base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()}'"
+
 
 @pages.get("/enter")
+def arrive() -> ResponseReturnValue:
+    return render_template("enter.html", script=SCRIPT)
+
+
+@pages.post("/enter")
 def enter() -> ResponseReturnValue:
-    """Trades the link for a cookie, and leaves its address at once."""
-    granted = links.check(visit.spam_filter().db, request.args.get("key", ""), "link")
+    """Trades the link for a cookie. That stores nothing, so a mail scanner may do it too."""
+    key = unquote(request.form.get("link", "")).rpartition("#")[2].strip()
+    granted = links.check(visit.spam_filter().db, key, "link")
     if not granted:
         return signed_out(bad_link=True)
     return redirect(url_for(f"{visit.begin_session(granted)}.home"), 303)
