@@ -64,7 +64,7 @@ class Lesson:
         notes = (source, folder, sender, subject, message_id)
         suspected = (opinion := opinion_in(raw)) is not None and opinion.suspects
         forged = may_be_forged(message.author, message.fields)
-        key, features = identity(original), extract(message)
+        key, features = identity(original, message), extract(message)
         return cls(key, features, label, strong, *notes, False, suspected, forged, refusal)
 
 
