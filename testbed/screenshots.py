@@ -49,8 +49,11 @@ def main(target):
         addresses["why"] = browser.find_element("css selector", "a.subject").get_attribute("href")
         target.mkdir(parents=True, exist_ok=True)
         addresses["sweep"] = addresses["admin/waves"]
+        addresses["bad-link"] = f"{addresses['enter']}#altered"
         for page, address in addresses.items():
             browser.get(address)
+            if page == "bad-link":
+                wait_for(lambda: "no longer works" in browser.page_source, "the refusal")
             if page == "sweep":
                 browser.find_element("css selector", "main button").click()
                 wait_for(lambda: "Found" in browser.page_source, "the sweep")

@@ -20,6 +20,8 @@ from mailnb.verdict import NARROW_HAM
 
 # A full model takes some milliseconds to read, and the page runs these checks too.
 MODELS_READ = 20
+# Of accounts, where none is logged in to.
+TROUBLED_SHOWN = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,11 +101,12 @@ class Checkup:
         yield from guarded("master login", accounts.check_master_login(self.settings, self.logins))
         records = self._records(spam_filter, found) if spam_filter else [(a, []) for a in found]
         records.sort(key=lambda each: -worst(each[1]))
-        shown = max(self.logins, 1)
+        troubled = sum(worst(findings) > Status.OK for _, findings in records)
+        shown = self.logins or min(max(troubled, 1), TROUBLED_SHOWN)
         if len(records) > shown:
-            troubled = sum(worst(findings) > Status.OK for _, findings in records)
-            text = f"{troubled:,} of {len(records):,} have trouble on record. {shown} follow"
-            yield Finding("accounts", worst(records[0][1]), f"{text}, the worst first.")
+            text = f"{troubled:,} of {len(records):,} have trouble on record."
+            text += f" Shown below, the worst first: {shown}."
+            yield Finding("accounts", worst(records[0][1]), text)
         for account, findings in records[:shown]:
             live = accounts.check_mailbox(self.settings, account) if self.logins else ()
             for finding in (*guarded("login", live), *findings):

@@ -36,6 +36,10 @@ def sketch_of(features: Features) -> bytes | None:
     return bytes((least >> 8).astype(np.uint8))
 
 
+def is_whole(stored: object) -> bool:
+    return isinstance(stored, bytes) and len(stored) == SKETCH_BYTES
+
+
 class Sketches:
     def __init__(self, sketches: Sequence[bytes]) -> None:
         joined = np.frombuffer(b"".join(sketches), np.uint8)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mailnb.learning.lesson import Lesson
 from mailnb.rulings.case import IMPOSTOR, Case, Ruling
 from mailnb.rulings.correspondents import is_correspondent
-from mailnb.rulings.sketch import Sketches, sketch_of
+from mailnb.rulings.sketch import Sketches, is_whole, sketch_of
 from mailnb.store.database import Database, Query, Row
 from mailnb.store.tables import sketches
 from mailnb.store.tables.sketches import Sketched
@@ -65,7 +65,7 @@ class Waves:
         return sketches.query_for_latest(label, time.time() - LASTS_SECONDS, LATEST[label])
 
     def refresh(self, answer: list[Row], label: Label = "spam") -> None:
-        rows = sketches.latest(answer)
+        rows = [row for row in sketches.latest(answer) if is_whole(row.sketch)]
         compared, users = Sketches([row.sketch for row in rows]), {row.owner for row in rows}
         self._read[label] = _Latest(time.monotonic(), rows, compared, len(users))
 

@@ -75,6 +75,13 @@ def test_what_a_filter_put_in_junk_causes_nothing(site):
     assert not in_wave(site)
 
 
+@pytest.mark.parametrize("damaged", [b"short", None])
+def test_a_damaged_sketch_costs_only_its_own_label(site, damaged):
+    junk(site, [*JUNKERS, BOB])
+    site.db.rows("UPDATE sketches SET sketch = ? WHERE owner = ?", (damaged, BOB))
+    assert in_wave(site)
+
+
 def test_short_notes_are_no_copies(site):
     for user in JUNKERS:
         site.learn(user, message("Please see the attached file.", to=user), "spam")

@@ -7,8 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 from mailnb.cli import cli
+from mailnb.feedback.status import note_pass
 from mailnb.feedback.sweep import Sweeper
 from mailnb.mail.identity import identity
+from mailnb.settings.sync import AccountSettings, SyncSettings
 from mailnb.web import sweeps
 from mailnb.web.links import ADMIN
 from testbed.mail import ALICE, BOB, ham, message, spam
@@ -125,6 +127,15 @@ def test_a_sweep_names_a_mailbox_that_is_down(page):
     page.configure()
     (admin := page.signed_in(ADMIN)).presses("/admin/waves", "Find unread copies")
     sweep_shows(admin, f"1 mailbox could not be swept. The first: {ALICE}")
+
+
+def test_health_names_each_mailbox_that_is_in_trouble(page, tmp_path):
+    gone = [AccountSettings(user=user, maildir=tmp_path / user) for user in ("dan", "eve")]
+    page.configure(sync=SyncSettings(accounts=(*page.settings.sync.accounts, *gone)))
+    for account in page.site.accounts()[1:]:
+        note_pass(page.spam.db, account, f"{account.user} is lost.", completed=False)
+    shown = text_of(page.signed_in(ADMIN).get("/admin/health"))
+    assert "dan is lost" in shown and "eve is lost" in shown
 
 
 def test_health_has_doctors_findings(page, admin):
