@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from mailnb.features import VIEWS, describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
+from mailnb.features.words import words_of
 from mailnb.mail.mime import parse
 from mailnb.mail.splice import rename_headers
 from testbed.mail import message
@@ -168,3 +169,9 @@ def test_any_bytes_give_distinct_named_features_grouped_by_view(raw):
 @pytest.mark.parametrize("name", HOSTILE)
 def test_hostile_mail_is_read_within_bounds(name):
     assert 0 < len(features(HOSTILE[name]())) < 12_000
+
+
+@given(st.text(max_size=12))
+def test_a_text_has_the_same_words_among_ascii_and_among_other_letters(text):
+    among_ascii, among_others = (words_of(f"{text} {letter * 100}") for letter in "aя")
+    assert among_ascii[:-1] == among_others[:-1]

@@ -2,6 +2,7 @@ from collections import Counter
 
 import msgspec
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,6 +30,16 @@ def test_segments_add_up_however_they_are_merged_and_stored(tables):
     stored = Counts.from_bytes(combined(segments).to_bytes())
     for form in (segments, compacted(segments), [stored]):
         assert look_up(form, wanted).tolist() == expected
+
+
+@pytest.mark.parametrize("size", [32_767, 32_768, 32_769, 100_003])
+def test_every_feature_of_a_large_segment_is_found_and_no_other(size):
+    wanted = np.random.default_rng(0).permutation(3 * size + 200).astype(np.uint32)
+    features = np.arange(1, size + 1, dtype=np.uint32) * 3
+    pairs = np.stack([features % 997 + 1, features % 13], axis=1).astype(np.int16)
+    expected = np.zeros((len(wanted), 2), np.int16)
+    expected[features] = pairs
+    assert np.array_equal(look_up([Counts(features, pairs)], wanted), expected[wanted])
 
 
 @given(st.lists(st.tuples(st.sets(st.sampled_from(FEATURES)), st.sampled_from(["spam", "ham"]))))
