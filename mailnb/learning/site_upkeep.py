@@ -10,7 +10,7 @@ from mailnb.model.model import Model
 from mailnb.model.replay import Example
 from mailnb.model.site import MIN_USERS, build_site_model
 from mailnb.model.summary import Summary
-from mailnb.model.tuning import MIN_LABELS
+from mailnb.model.tuning import MIN_LABELS, UNIT
 from mailnb.store.database import Database
 from mailnb.store.tables.ledger import Ledger
 from mailnb.store.tables.models import Models
@@ -21,7 +21,8 @@ from mailnb.verdict import LABELS
 MAX_EXAMPLES = 2400
 MAX_USERS = 100
 MAX_PER_USER = 400
-# A rebuild is due after so many changes of label, or this long after any.
+# A rebuild is due after so many changes of label, or this long after any. The share is that by
+# which all labels, or one class beside the other, have grown.
 REBUILD_SHARE = 0.25
 REBUILD_CHANGES = (10, 2000)
 REBUILD_SECONDS = 3600
@@ -49,6 +50,7 @@ def update_site_model(db: Database, models: Models, force: bool) -> None:
             models.delete(SITE)
             return
         model.summary.position, model.summary.built_at = _position(users), started
+        model.summary.replayed_at = _balance(users)
         models.save(SITE, model)
 
 
@@ -65,11 +67,15 @@ def _position(users: Users) -> int:
     return sum(summary.position for _, summary, _ in users)
 
 
+def _balance(users: Users) -> float:
+    return Summary(sum(s.spam for _, s, _ in users), sum(s.ham for _, s, _ in users)).balance
+
+
 def _is_due(site: Summary, users: Users, now: float) -> bool:
     if site.outdated or site.built_at > now:  # by a clock that was ahead
         return True
     # On a larger site the sample's users change, and so their positions say nothing.
-    if len(users) < MAX_USERS and _far_on(site, _position(users)):
+    if len(users) < MAX_USERS and _far_on(site, users):
         return True
     return _position(users) != site.position and now - site.built_at > REBUILD_SECONDS
 
@@ -79,13 +85,16 @@ def _samples(db: Database, users: Users) -> dict[str, list[Example]]:
     return {user: sample for user, _, _ in users if (sample := _sample(Ledger(db, user), each))}
 
 
-def _far_on(site: Summary, position: int) -> bool:
+def _far_on(site: Summary, users: Users) -> bool:
     fewest, most = REBUILD_CHANGES
-    return abs(position - site.position) >= min(most, max(fewest, REBUILD_SHARE * site.position))
+    # Else a site that has junked much would take its first rescues for a drop in the ocean.
+    is_tilted = abs(_balance(users) - site.replayed_at) > REBUILD_SHARE
+    enough = fewest if is_tilted else min(most, max(fewest, REBUILD_SHARE * site.position))
+    return abs(_position(users) - site.position) >= enough
 
 
 def _sample(ledger: Ledger, size: int) -> list[Example]:
-    by_class = zip_longest(*(ledger.foremost(label, size // 2) for label in LABELS))
+    by_class = zip_longest(*(ledger.foremost(label, UNIT, size // 2) for label in LABELS))
     return [
         Example(ledger.features(entry.identity), entry.label, bool(entry.kept))
         for entry in chain.from_iterable(by_class)

@@ -71,8 +71,10 @@ class Evidence:
         self.origin, self.kind_ham = last[0], last[1][HAM]
         # The points that training goes by.
         self.views = self._weigh()
-        on_a_list = layout.kind and layout.kind.standing is Standing.LIST
-        self._is_new_list = on_a_list and not self.origin[HAM]
+        self._is_on_a_list = layout.kind and layout.kind.standing is Standing.LIST
+        # The first release's labels do not say which lists they came by.
+        is_new = not self.origin[HAM] and summary.kindless_share < 0.5
+        self._is_new_list = self._is_on_a_list and is_new
         if self._is_new_list:
             # Other lists on the same host must not vouch for this one.
             for view in _THE_LISTS:
@@ -85,17 +87,21 @@ class Evidence:
     def guarded_views(self) -> list[float]:
         """The points that verdicts go by. The features must be in the order of the text."""
         whole, best, _, share = self._readings()
-        return [one + share * (other - one) for one, other in zip(whole, best, strict=True)]
+        gain = self._gain()
+        views = [gain * (one + share * (two - one)) for one, two in zip(whole, best, strict=True)]
+        if self._is_on_a_list and not self._is_new_list:
+            views[View.KIND] = tuning.LIST_POINTS
+        return views
 
     def unfamiliarity(self) -> float:
         """The share of the points that may only say that little ham of this kind is known."""
         kind = self._layout.kind
         if kind is None or kind.standing is Standing.LIST or self.origin[SPAM] > self.origin[HAM]:
             return 0.0
-        among_spam = self._summary.spam_standings[kind.standing] / tuning.FAMILIAR_SHARE
-        among_ham = self.kind_ham / tuning.UNIT / tuning.FAMILIAR
-        most = tuning.LEAST_DOUBT + (tuning.MOST_DOUBT - tuning.LEAST_DOUBT) * kind.standing / 2
-        return most / (1 + among_ham) / (1 + among_spam**2)
+        standing = kind.standing
+        among_spam = self._summary.spam_standings[standing] / tuning.FAMILIAR_SHARE[standing]
+        among_ham = self.kind_ham / tuning.UNIT / tuning.FAMILIAR_HAM
+        return tuning.DOUBT[standing] / (1 + among_ham) / (1 + among_spam**3)
 
     def doubted(self) -> tuple[float, float]:
         """The points that verdicts go by, and how many of them are in doubt."""
@@ -115,7 +121,12 @@ class Evidence:
                 if amount:
                     read = ratios[:length]
                     points[start : start + length] += read * (amount / read.sum())
-        return points
+        return points * self._gain()
+
+    def _gain(self) -> float:
+        """The first release's labels lack six views, and a few of them cannot make up for that."""
+        summary = self._summary
+        return 1 + summary.kindless_share * tuning.inexperience(summary.experience) / 4
 
     def _readings(self) -> tuple[list[float], list[float], dict[int, int], float]:
         """The views read whole; and with each text read only as far as is worst for the sender.

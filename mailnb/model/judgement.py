@@ -45,8 +45,7 @@ def judge(
         overlaid = site_pairs + tuning.OWN_WEIGHT_OVER_SITE * pairs.clip(0, 5000)
         blend = [(maturity, evidence), (1 - maturity, Evidence(layout, overlaid, known))]
         youth = maturity * youth + (1 - maturity) * _youth(known)
-        # What was merely kept may be spam. It clears its own sender, and nobody else.
-        if own.summary.kept and evidence.origin[HAM] <= evidence.origin[SPAM]:
+        if own.summary.kept and not _is_cleared(layout, evidence, own.summary):
             alone = Evidence(layout, site_pairs, site.summary)
             if sub(*alone.doubted()) - _youth(site.summary) > sub(*_blended(blend)) - youth:
                 share = (1 - maturity**4) * own.summary.kept / own.summary.ham
@@ -84,12 +83,23 @@ def _blended(blend: list[tuple[float, Evidence]]) -> tuple[float, float]:
     return points, doubt
 
 
+def _is_cleared(layout: Layout, evidence: Evidence, own: Summary) -> bool:
+    """What was merely kept may be spam. It clears its own sender, and nobody else.
+
+    Where much of it is spam, it does not even clear a sender who shows nothing of who they are.
+    """
+    anybody = not (layout.kind and layout.kind.standing)
+    suspect = anybody and own.suspect_kept > tuning.SUSPECT_KEPT
+    return evidence.origin[HAM] > evidence.origin[SPAM] and not suspect
+
+
 def _youth(summary: Summary) -> float:
     return tuning.youth(summary.spam, summary.ham, summary.kept)
 
 
 def _maturity(own: Summary) -> float:
-    return min(1, own.scarcer / tuning.MATURE_LABELS) if own.can_flag else 0
+    ham = own.ham - own.kept * own.suspect_kept
+    return min(1, min(own.spam, ham) / tuning.MATURE_LABELS) if own.can_flag else 0
 
 
 def _pooled(site: Summary, own: Summary) -> Summary:

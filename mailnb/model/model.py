@@ -54,7 +54,7 @@ class Model:
         change = np.zeros_like(before)
         change[:, CLASSES[label]] = weight
         tally(self.summary, layout, label, before, after := before + change)
-        self.summary.counted += weight
+        self.summary.note_counted(layout.kind, weight)
         self.segments = compacted([*self.segments, Counts(np.sort(features), change)])
         return after
 
@@ -68,13 +68,15 @@ def weigh(evidence: Evidence, label: Label, doubted: bool, summary: Summary) -> 
     """The more for being nearer to wrong, since easy mail would swamp the rest. Notes surprises."""
     ahead = lead(evidence.points, label)
     # Spam that was overlooked in the inbox is just what this rule would seize on.
-    if doubted and ahead < 0 and summary.counted > 2 * tuning.MIN_LABELS * tuning.UNIT:
-        return 0
+    if doubted and ahead < 0:
+        summary.kept_like_spam += 1
+        if summary.counted > 2 * tuning.MIN_LABELS * tuning.UNIT:
+            return 0
     if ahead < -tuning.THRESHOLD_POINTS:  # as likely a slip of the hand as news
         summary.surprises += 1
         return tuning.UNIT
     # Spam of an untaught kind is counted however plain it is, so that its sender is known.
-    least = int(label == "spam" and evidence.unfamiliarity() > tuning.LEAST_DOUBT / 2)
+    least = int(label == "spam" and evidence.unfamiliarity() > min(tuning.DOUBT) / 2)
     share = 1 / (1 + math.exp((ahead - tuning.MARGIN) / tuning.SOFTNESS))
     return max(least, round(2 * tuning.UNIT * share))
 

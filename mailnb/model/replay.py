@@ -60,7 +60,7 @@ class Replay:
             after[:, CLASSES[label]] += np.int16(weight) * self.countable[number]
             self._counts[:, CLASSES[label]][places] = after[:, CLASSES[label]]
             tally(self.summary, self.layouts[number], label, before, after)
-            self.summary.counted += weight
+            self.summary.note_counted(self.layouts[number].kind, weight)
             self.weights[number] += weight
 
     def _interleaved(self, chosen: Sequence[int]) -> list[int]:

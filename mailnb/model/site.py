@@ -97,6 +97,6 @@ def _usual_standings(replay: Replay, shares: Shares) -> list[float]:
             summary = Summary()
             for number in spam:
                 summary.note_spam(replay.layouts[number].kind)
-            whole = 1 - (1 - 1 / tuning.FAMILIAR) ** len(spam)
+            whole = 1 - (1 - 1 / tuning.LATEST_SPAM) ** len(spam)
             each.append([share / whole for share in summary.spam_standings])
     return [median(column) for column in zip(*each, strict=True)] or Summary().spam_standings

@@ -26,9 +26,13 @@ class Summary(msgspec.Struct):
     # The sum of the labels' weights, and how much of it came or went since the last replay.
     counted: int = 0
     unsettled: int = 0
+    # How much of that sum the first release stored, without a kind or the later views.
+    kindless: int = 0
     # Labels that the model was set against, and `balance` at the last replay.
     surprises: int = 0
     replayed_at: float = 0.0
+    # Kept mail that the model took for spam.
+    kept_like_spam: int = 0
     # For each view: the sum of each class's counts, and how many features have any.
     spam_totals: list[int] = []
     ham_totals: list[int] = []
@@ -71,8 +75,22 @@ class Summary(msgspec.Struct):
     def balance(self) -> float:
         return math.log((self.spam + 5) / (self.ham + 5))
 
+    @property
+    def kindless_share(self) -> float:
+        return self.kindless / max(self.counted, 1)
+
+    @property
+    def suspect_kept(self) -> float:
+        """The share of the kept mail that may be spam. It takes spam labels to tell."""
+        return min(1, self.kept_like_spam / max(min(self.kept, self.spam), 1))
+
+    def note_counted(self, kind: Kind | None, weight: int) -> None:
+        self.counted += weight
+        self.kindless += 0 if kind else weight
+
     def note_spam(self, kind: Kind | None) -> None:
         """Spam from before there were kinds may have had any standing that is usual for spam."""
         for standing, share in enumerate(self.spam_standings):
             has_it = standing == kind.standing if kind else standing != Standing.ESTABLISHED
-            self.spam_standings[standing] = round(share + (has_it - share) / tuning.FAMILIAR, 5)
+            share += (has_it - share) / tuning.LATEST_SPAM
+            self.spam_standings[standing] = round(share, 5)

@@ -8,9 +8,9 @@ import math
 
 from mailnb.features.hashing import View
 
-REVISION = 2
+REVISION = 3
 
-_WEIGHTS = {View.CONSISTENCY: 2.5, View.SUBJECT: 1.25, View.STRUCTURE: 0.5}
+_WEIGHTS = {View.CONSISTENCY: 2.5, View.SUBJECT: 1.5, View.STRUCTURE: 0.5}
 _UNWEIGHED = (View.SOURCE, View.ORIGIN, View.KIND)
 VIEW_WEIGHTS = [0.0 if view in _UNWEIGHED else _WEIGHTS.get(view, 1.0) for view in View]
 # No view gives more than this either way, before its weight.
@@ -33,7 +33,7 @@ RELIABLE_SURPRISES = 0.01
 REGULAR_KEPT = 3
 
 # Where the default threshold lies, and the scale from points to a score.
-THRESHOLD_POINTS = 7.5
+THRESHOLD_POINTS = 7.25
 POINTS_PER_SCORE = 1.6
 # The reading that ignores padding takes over from so far below the threshold.
 TAKEOVER_POINTS = 3.0
@@ -43,16 +43,22 @@ EARLY_DOUBT = 0.3
 # The logistic curve from points to a probability.
 LOG_ODDS_PER_POINT = 0.45
 
-# The share of its points that an untaught kind of mail is let off: from the least Standing to the
-# best. It is halved by so many counted ham of the kind, or by this share of so many latest spam.
-LEAST_DOUBT, MOST_DOUBT = 0.5, 0.8
-FAMILIAR = 30
-FAMILIAR_SHARE = 0.15
+# By Standing: the share of its points that an untaught kind of mail is let off, and the share of
+# the latest spam with that standing which halves it. A tenth of today's spam looks established.
+DOUBT = (0.65, 0.65, 0.8)
+FAMILIAR_SHARE = (0.07, 0.07, 0.27)
+LATEST_SPAM = 30
+# So many counted ham of the kind halve it too.
+FAMILIAR_HAM = 10
+# A known list's header speaks for every post, its spam too. This much is taken back.
+LIST_POINTS = 2.0
 
 # Laid over the site's counts, each of a user's own counts this many times.
 OWN_WEIGHT_OVER_SITE = 3
 # A user's model decides alone with this many labels of each class.
 MATURE_LABELS = 300
+# A model is set against 2 to 4% of honestly kept mail. From this share on, much of that is spam.
+SUSPECT_KEPT = 0.15
 
 
 def experience(spam: int, ham: int) -> float:
@@ -69,9 +75,14 @@ def scale(experience: float) -> float:
     return 1 / (1 + 0.08 * math.log1p(experience / MATURE_LABELS))
 
 
+def inexperience(experience: float) -> float:
+    """From 1 down to 0."""
+    return 1 / (1 + (experience / (2 * MATURE_LABELS)) ** 2)
+
+
 def leeway(experience: float) -> float:
     """What is forgiven of the reading that ignores padding: a young model is easily misled."""
-    return TAKEOVER_POINTS / (1 + (experience / MATURE_LABELS) ** 2)
+    return 2 * TAKEOVER_POINTS * inexperience(experience)
 
 
 def youth(spam: int, ham: int, kept: int) -> float:

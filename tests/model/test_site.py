@@ -92,6 +92,27 @@ def test_spam_that_is_read_and_left_does_not_cost_a_user_the_site_model(site):
     assert caught(site, spam, "catch-all") >= before - 1
 
 
+def test_kept_spam_beside_junked_spam_does_not_either(site):
+    before = caught(site, spam)
+    lessons = [Lesson.of(spam(1000 + n), "spam") for n in range(720)]
+    site.learn_many("catch-all", [each.as_kept() for each in lessons[:400]] + lessons[400:])
+    site.settle("catch-all")
+    assert caught(site, spam, "catch-all") >= before - 1
+    assert caught(site, ham, "catch-all") == 0
+
+
+def test_a_few_rescues_rebuild_the_model_of_a_site_that_has_junked_much(site):
+    for number in range(5):
+        junked = [Lesson.of(spam(1000 + 100 * number + n), "spam") for n in range(100)]
+        site.learn_many(f"user{number}", junked)
+    site.update_site_model(force=True)
+    built_at = site.models.summary(SITE).built_at
+    for number in range(4):
+        rescued = [Lesson.of(newsletter(10 * number + n), "ham") for n in range(10)]
+        site.learn_many(f"user{number}", rescued)
+    assert site.models.summary(SITE).built_at > built_at
+
+
 def test_a_clock_that_was_ahead_does_not_freeze_it(site, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: 4e9)

@@ -1,11 +1,13 @@
 """Wanted mail of a kind that the mailbox has not been taught."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from mailnb import SpamFilter
 from mailnb.features import extract
+from mailnb.features.hashing import View
 from mailnb.features.kinds import Form, Kind, Standing, kind_of
 from mailnb.learning.lesson import Lesson
 from mailnb.mail.mime import parse
@@ -116,6 +118,13 @@ def test_spam_that_dresses_up_is_caught_once_it_is_usual(mailbox):
     assert all(mailbox.score(ALICE, receipt(n, "brand")).is_spam for n in range(20, 30))
 
 
+def test_a_tenth_of_the_spam_dressed_up_leaves_the_doubt(mailbox):
+    before = doubt(mailbox, stranger(1))
+    teach(mailbox, "spam", (pitch(n) if n % 10 else receipt(n, "brand") for n in range(101, 191)))
+    assert doubt(mailbox, stranger(1)) > 0.9 * before
+    assert mailbox.score(ALICE, stranger(1)).name == "unsure"
+
+
 def posted(raw, group, number):
     subject = parse(raw).header("subject")
     headers = {"List_ID": f"<{group}.groups.test>", "Precedence": "list", "Subject": subject}
@@ -135,6 +144,20 @@ def test_one_group_does_not_vouch_for_another_on_the_same_host():
         assert not any(
             spam_filter.score(ALICE, posted(ham(n), "club", n)).is_spam for n in range(20)
         )
+
+
+def test_the_first_releases_labels_vouch_for_their_own_list():
+    def as_first_released(lesson):
+        return replace(lesson, features=lesson.features[lesson.features >> 24 < View.SENDER])
+
+    lessons = [Lesson.of(posted(ham(n), "choir", n), "ham") for n in range(40)]
+    lessons += [Lesson.of(spam(n), "spam") for n in range(40)]
+    with SpamFilter(":memory:") as spam_filter:
+        spam_filter.learn_many(ALICE, map(as_first_released, lessons))
+        spam_filter.settle(ALICE)
+        told = spam_filter.explain(ALICE, posted(ham(99), "choir", 99))
+        assert told.views["header words"] < 0
+        assert told.base + sum(told.views.values()) == pytest.approx(told.verdict.score)
 
 
 def test_trial_and_doctor_say_when_the_ham_is_narrow(tmp_path):

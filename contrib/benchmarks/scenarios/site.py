@@ -75,7 +75,7 @@ def catch_all(corpora: Corpora) -> Iterator[str]:
     """Spam that is read and left in the inbox, by a user on a site of 12."""
     stretch = corpora.main[6000:15_000]
     tested, spam = stretch[::3], only("spam", stretch[2::3])
-    for kept, junked in ((0, 0), (30, 0), (300, 0), (30, 30), (300, 100)):
+    for kept, junked in ((0, 0), (30, 0), (300, 0), (30, 30), (300, 30), (300, 100), (600, 400)):
         with SpamFilter(":memory:", Settings(site_model=False)) as site:
             for number in range(12):
                 train(site, stretch[1::3][number::24], USERS[number])

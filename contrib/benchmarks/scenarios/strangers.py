@@ -42,6 +42,9 @@ def narrow_ham(corpora: Corpora) -> Iterator[str]:
     with trained(taught) as mailbox:
         yield f"list ham, and signed spam: strangers: {errors(mailbox, corpora['strangers'])}"
         yield f"  household: {errors(mailbox, commercial + spam[1::2])}"
+    conversation = spaced(only("ham", corpora["nvdimm"]), 200) + spaced(corpora.modern, 100)
+    with trained(conversation + only("ham", corpora.main[:600]) + spam) as mailbox:
+        yield f"conversation, and household's spam alone: {errors(mailbox, corpora['strangers'])}"
 
 
 def _learn(mailbox: SpamFilter, messages: list[Message]) -> None:

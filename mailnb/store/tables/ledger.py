@@ -80,13 +80,13 @@ class Ledger:
         sql = f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND size > 0 ORDER BY position"
         return [Entry(*row) for row in self._db.rows(sql, (self._owner,))]
 
-    def foremost(self, label: Label, most: int) -> list[Entry]:
-        """Of those that still have features, the counted before the rest, and the latest first."""
+    def foremost(self, label: Label, weight: int, most: int) -> list[Entry]:
+        """Of those that still have features, the latest; those of at least `weight` first."""
         sql = (
             f"SELECT {_COLUMNS} FROM ledger WHERE owner = ? AND label = ? AND size > 0 "
-            "ORDER BY weight DESC, position DESC LIMIT ?"
+            "ORDER BY weight >= ? DESC, position DESC LIMIT ?"
         )
-        return [Entry(*row) for row in self._db.rows(sql, (self._owner, label, most))]
+        return [Entry(*row) for row in self._db.rows(sql, (self._owner, label, weight, most))]
 
     def features(self, identity: bytes) -> Features:
         sql = "SELECT data FROM features WHERE owner = ? AND identity = ?"

@@ -1,0 +1,73 @@
+"""Whether a model that the first release trained filters as well after the upgrade.
+
+    python -m contrib.benchmarks.upgrade CORPORA FIRST_RELEASE_MAILNB
+
+The first release learns every other message of a corpus, or so many of those. It and then this
+release score the messages in between, and the strangers, from that one database.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from contrib.benchmarks.releases import OURS, as_installed
+from contrib.benchmarks.scenarios.mail import Corpora, Errors, Message, only, spaced
+
+SIZES = {
+    "household": [120],
+    "jailhouse": [500, 2000],
+    "nvdimm": [200, 2000],
+    "spamassassin": [200, 2000],
+    "trec06p": [200, 2000],
+}
+MOST_TESTED = 3000
+
+
+def _run(program: Path, folder: str, *arguments: str) -> str:
+    command = [program.absolute(), "--config", "empty.toml", "--db", "db", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, check=True, text=True).stdout
+
+
+def _write(folder: str, name: str, messages: Sequence[Message]) -> None:
+    for number, message in enumerate(messages):
+        Path(folder, name, message.label).mkdir(parents=True, exist_ok=True)
+        Path(folder, name, message.label, f"{number:06}.eml").write_bytes(message.read())
+
+
+def _flags(program: Path, folder: str, mail: str) -> list[bool]:
+    report = json.loads(_run(program, folder, "score", "--user", "alice", "--json", mail))
+    return [message["verdict"] == "spam" for message in report["messages"]]
+
+
+def _errors(program: Path, folder: str) -> str:
+    ham, spam, strangers = (
+        _flags(program, folder, mail) for mail in ("tested/ham", "tested/spam", "strangers/ham")
+    )
+    errors = Errors(sum(ham), len(ham), spam.count(False), len(spam))
+    return f"{errors}, strangers flagged {sum(strangers)} of {len(strangers)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("corpora")
+    parser.add_argument("release", type=Path)
+    options = parser.parse_args()
+    corpora = Corpora(options.corpora)
+    for name, size in ((name, size) for name, sizes in SIZES.items() for size in sizes):
+        taught, tested = corpora[name][::2], corpora[name][1::2]
+        with as_installed(), tempfile.TemporaryDirectory() as folder:
+            Path(folder, "empty.toml").touch()
+            _write(folder, "taught", spaced(taught, size))
+            _write(folder, "tested", spaced(tested, min(len(tested), MOST_TESTED)))
+            _write(folder, "strangers", only("ham", corpora["strangers"]))
+            mail = ("--ham", "taught/ham", "--spam", "taught/spam")
+            _run(options.release, folder, "train", "--user", "alice", *mail)
+            for when, program in (("before", options.release), ("after", OURS)):
+                print(f"{name}, {size} labels, {when}: {_errors(program, folder)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
