@@ -112,8 +112,9 @@ def command_seconds(location: str) -> dict[str, float]:
 
 
 def proxy_check(rounds: list[Round]) -> dict[str, bool]:
-    recording, plain = map(statistics.fmean, zip(*rounds, strict=True))
+    recording, plain, writer = map(statistics.fmean, zip(*rounds, strict=True))
     print(f"Messages per CPU-second: {1 / recording:,.0f}, and {1 / plain:,.0f} with no record")
+    print(f"Its writer takes {1e6 * writer:.0f} µs a message, {writer / recording:.1%} of it all")
     costs = [1 - each.plain / each.recording for each in rounds]
     print("Its cost in each round:", ", ".join(f"{cost:.1%}" for cost in costs))
     cost = statistics.fmean(costs)

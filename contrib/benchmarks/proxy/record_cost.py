@@ -18,7 +18,7 @@ from mailnb.learning.lesson import Lesson
 from mailnb.store.database import Database
 from mailnb.store.tables import rows
 from mailnb.store.tables.schema import MODELS, SEGMENTS
-from testbed.fakes.peers import Talk, as_sent
+from testbed.fakes.peers import Talk, as_sent, children
 from testbed.load import Sink, cpu_of_each
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import wait_for
@@ -34,6 +34,8 @@ class Round(NamedTuple):
 
     recording: float
     plain: float
+    # The part of `recording` that is the process which writes the record.
+    writer: float
 
 
 def proxy_rounds(
@@ -61,7 +63,9 @@ def proxy_rounds(
                 _deliver(pair, spam_filter.db, users, latest[:WARM_UP])
                 before = [cpu_of_each(server) for server in pair]
                 _deliver(pair, spam_filter.db, users, latest)
-                used = [(cpu_of_each(s) - cpu).total() for s, cpu in zip(pair, before, strict=True)]
+                each = [cpu_of_each(s) - cpu for s, cpu in zip(pair, before, strict=True)]
+                [writer] = children(recording, "record_process")
+                used = (each[0].total(), each[1].total(), each[0][writer])
                 if any(s.log().count(" model=user") != WARM_UP + len(latest) for s in pair):
                     raise SystemExit("Some mail was not scored.")
             found.append(Round(*(seconds / len(latest) for seconds in used)))
