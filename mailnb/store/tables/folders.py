@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mailnb.errors import StoreError
 from mailnb.store.database import Database
-from mailnb.store.tables.record import look_up
+from mailnb.store.tables.rows import look_up
 
 _ACCOUNT = "WHERE owner = ? AND account = ?"
 

@@ -5,7 +5,7 @@ Copies of one message share a row, which the latest fills, so a retry is never c
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import product
 from typing import Literal, NamedTuple
@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from mailnb.addresses import plain_address
 from mailnb.mail.author import address_in
 from mailnb.store.database import Database, Row, marks
+from mailnb.store.tables.rows import KEYS_AT_ONCE, look_up
 from mailnb.users import bare_login, names_of
 from mailnb.verdict import Label
 
@@ -32,7 +33,6 @@ MAX_TEXT_CHARS = 200
 
 # Writers wait only for each other, and not for a user's learning. No address resolves to this.
 _LOCK = "\0record"
-_KEYS_AT_ONCE = 250
 _CLOCKS_APART_SECONDS = 10
 # A name in either of these has labels of its own, or will have.
 _KNOWING = ("models", "sync_status")
@@ -233,8 +233,8 @@ def learners(db: Database, users: Collection[str]) -> dict[str, str]:
     """Under which name each user's labels are: their own, or else their bare login."""
     names = sorted({name for user in users for name in names_of(user)})
     known: set[str] = set()
-    for start in range(0, len(names), _KEYS_AT_ONCE):
-        some = names[start : start + _KEYS_AT_ONCE]
+    for start in range(0, len(names), KEYS_AT_ONCE):
+        some = names[start : start + KEYS_AT_ONCE]
         tables = (f"SELECT owner FROM {t} WHERE owner IN ({marks(some)})" for t in _KNOWING)
         known.update(owner for (owner,) in db.rows(" UNION ".join(tables), some * len(_KNOWING)))
     return {
@@ -247,27 +247,6 @@ def copy(db: Database, source: str, target: str) -> None:
     """Add one user's rows to another's."""
     rows = db.rows(f"SELECT {', '.join(_COLUMNS[1:])} FROM decisions WHERE owner = ?", (source,))
     write(db, [Decision(target, *row) for row in rows])
-
-
-def look_up(
-    db: Database,
-    table: str,
-    columns: str,
-    keys: Collection[tuple[str, bytes | int | str]],
-    second: str = "identity",
-) -> list[Row]:
-    """Each key that the table has, followed by these columns. `second` is the key's after owner."""
-    found: list[Row] = []
-    listed: Sequence[tuple[str, bytes | int | str]] = sorted(keys)
-    for start in range(0, len(listed), _KEYS_AT_ONCE):
-        some = listed[start : start + _KEYS_AT_ONCE]
-        found += db.rows(
-            f"SELECT t.owner, t.{second}, {columns} "
-            f"FROM (VALUES {', '.join(['(?, ?)'] * len(some))}) AS k CROSS JOIN {table} t "
-            f"WHERE t.owner = k.column1 AND t.{second} = k.column2",
-            [value for key in some for value in key],
-        )
-    return found
 
 
 def folded(text: str) -> str:

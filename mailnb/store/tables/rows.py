@@ -1,6 +1,6 @@
-"""Reads, copies, renames and deletes whole users, whatever tables the schema has."""
+"""Looks rows up by key; and reads, copies, renames and deletes whole users, in any table."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -12,6 +12,7 @@ from mailnb.store.tables.schema import TABLES, Table
 
 EXPORTED = tuple(table for table in TABLES if table.exported)
 
+KEYS_AT_ONCE = 250
 _SMALL_ROWS = 2000
 _LARGE_ROWS = 16
 _BATCH_BYTES = 4 << 20
@@ -42,6 +43,27 @@ def read(db: Database, table: Table, owner: str | None = None) -> Iterator[Row]:
         yield from page
         page = db.rows(f"{select} {after} {order}", [*named, *(page[-1][i] for i in places)])
     yield from page
+
+
+def look_up(
+    db: Database,
+    table: str,
+    columns: str,
+    keys: Collection[tuple[str, bytes | int | str]],
+    second: str = "identity",
+) -> list[Row]:
+    """Each key that the table has, followed by these columns. `second` is the key's after owner."""
+    found: list[Row] = []
+    listed: Sequence[tuple[str, bytes | int | str]] = sorted(keys)
+    for start in range(0, len(listed), KEYS_AT_ONCE):
+        some = listed[start : start + KEYS_AT_ONCE]
+        found += db.rows(
+            f"SELECT t.owner, t.{second}, {columns} "
+            f"FROM (VALUES {', '.join(['(?, ?)'] * len(some))}) AS k CROSS JOIN {table} t "
+            f"WHERE t.owner = k.column1 AND t.{second} = k.column2",
+            [value for key in some for value in key],
+        )
+    return found
 
 
 def salvage(db: Database, table: Table) -> Iterator[Row]:

@@ -220,6 +220,9 @@ DECISIONS = Table(
         "owner": str,
         "identity": bytes,
         "at": float,
+        # Early, since PostgreSQL may search the table itself, and unpacks each row up to here.
+        "words": str,
+        "senders": str,
         "recipient": str,
         "envelope_sender": str,
         "author": str,
@@ -234,12 +237,10 @@ DECISIONS = Table(
         "result": str,
         "queue_id": str,
         "reply": str,
-        "senders": str,
-        "words": str,
         "correction": str,
     },
     key=("owner", "identity", "at", "verdict", "result"),
-    indexes=(("at", "words", "senders", "verdict", "result", "correction", "owner"),),
+    indexes=(("at", "words", "senders", "verdict", "result", "correction", "owner", "identity"),),
     appended=True,
 )
 
