@@ -50,15 +50,14 @@ class Kind(NamedTuple):
     standing: Standing
     form: Form
 
-    @property
-    def token(self) -> bytes:
-        return f"kind: {self.standing.name} {self.form.name}".lower().encode()
 
-
-KIND_FEATURES = {
-    int(numbered([Tokens(View.KIND, [kind.token])])[0]): kind
+_TOKENS = {
+    kind: f"kind: {kind.standing.name} {kind.form.name}".lower().encode()
     for kind in starmap(Kind, product(Standing, Form))
 }
+KIND_FEATURES = dict(
+    zip(numbered([Tokens(View.KIND, list(_TOKENS.values()))]).tolist(), _TOKENS, strict=True)
+)
 
 
 def kind_of(features: Features) -> Kind | None:
@@ -112,7 +111,7 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
     return [
         Tokens(View.STANDING, [fact.encode() for fact in facts]),
         Tokens(View.ORIGIN, [origin]),
-        Tokens(View.KIND, [kind.token]),
+        Tokens(View.KIND, [_TOKENS[kind]]),
     ]
 
 

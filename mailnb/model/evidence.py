@@ -7,9 +7,9 @@ that no one view decides. The views' points add up to the message's.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from mailnb.features.hashing import VIEW_SHIFT, Features, View
@@ -28,8 +28,7 @@ _THE_LISTS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """Where a message's views lie among its features. Those that are empty are left out."""
 
     views: list[int]
@@ -156,7 +155,7 @@ class Evidence:
         return self._read
 
     def _weigh(self) -> list[float]:
-        points = [0.0] * len(View)
+        points = [0.0] * len(tuning.VIEW_WEIGHTS)
         layout = self._layout
         sums = zip(layout.sums(self._logs), layout.sums(self._known), strict=True)
         for view, size, (logs, known) in zip(layout.views, layout.sizes, sums, strict=True):

@@ -1,10 +1,10 @@
 """From a user's model and the site's to a verdict."""
 
 import math
-from dataclasses import dataclass
 from operator import sub
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mailnb.features.hashing import Features
@@ -20,8 +20,7 @@ from mailnb.verdict import DEFAULT_THRESHOLD, Verdict
 BASE_SCORE = DEFAULT_THRESHOLD - tuning.THRESHOLD_POINTS / tuning.POINTS_PER_SCORE
 
 
-@dataclass(slots=True)
-class Judgement:
+class Judgement(Struct):
     own: Evidence
     # The readings that the score is the blend of, each with its share.
     blend: list[tuple[float, Evidence]]

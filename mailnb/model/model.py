@@ -1,9 +1,9 @@
 """One model: its counts, and the rule for how much of a label goes into them."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct, field
 
 from mailnb.features.hashing import Features
 from mailnb.model import tuning
@@ -13,10 +13,9 @@ from mailnb.model.summary import Summary
 from mailnb.verdict import Label
 
 
-@dataclass
-class Model:
+class Model(Struct):
     summary: Summary = field(default_factory=Summary)
-    segments: list[Counts] = field(default_factory=list)
+    segments: list[Counts] = []
 
     def points(self, features: Features) -> float:
         return Evidence(Layout.of(features), look_up(self.segments, features), self.summary).points

@@ -157,7 +157,7 @@ def _packed(features: Features) -> bytes:
     """
     ordered = np.sort(features).astype("<u4", copy=False)
     sizes = np.bincount(ordered >> VIEW_SHIFT).astype("<u2")
-    hashes = ordered.view(np.uint8).reshape(-1, 4)[:, :3]
+    hashes = np.ndarray(len(ordered), "V3", ordered, strides=4)  # the low three bytes of each
     data = bytes([len(sizes)]) + sizes.tobytes() + hashes.tobytes()
     return data + xxh32_digest(data)
 
