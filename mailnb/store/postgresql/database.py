@@ -47,7 +47,8 @@ _CONNECTION_DEFAULTS = {
 _SESSION = (
     "SET idle_in_transaction_session_timeout = '10min'; SET tcp_keepalives_idle = 10; "
     "SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; SET jit = off; "
-    "SET client_encoding = 'UTF8'"
+    # Workers that share an index wait for each other at each page, and a search takes longer.
+    "SET min_parallel_index_scan_size = '1TB'; SET client_encoding = 'UTF8'"
 )
 # Every transaction shares this lock; `exclusive` takes it alone. Two numbers, so no owner's key.
 _EVERYONE = f"{int.from_bytes(b'mlnb')}, 0"
