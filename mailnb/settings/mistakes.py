@@ -24,6 +24,21 @@ _KINDS = {
     "object": "a table",
 }
 _BOUNDS = {">=": "at least", ">": "above", "<=": "at most", "<": "below"}
+# For tomllib's message, a new line, and the rest of the line from the place that it names.
+_SYNTAX_HINTS = {
+    r"Cannot declare": "Move its settings under the same heading further up.",
+    r"Cannot overwrite": "That setting is there already: keep one.",
+    r".*\n\r(?!$)": "Its lines end in CR alone: save it with LF or CRLF.",
+    r".*\n```": "Remove that line.",
+    r"Expected '.*\n@": 'An address goes in quotes: "alice@example.org".',
+    r"Expected '='|Invalid statement": "A line is NAME = VALUE, a [heading] or a # comment.",
+    r"Invalid value.*\n(?i:true|false|yes|no)\b": "Write true or false, in lower case.",
+    r"Invalid value": "Text goes in straight quotes.",
+    r"Expected newline": (
+        "A line has one value: text in quotes, a list in square brackets, or a number such as 6.5, "
+        "with no unit."
+    ),
+}
 _SEE = "docs/settings.md lists every setting."
 
 
@@ -53,13 +68,13 @@ def in_plain_words(
 
 def syntax_hint(error: ValueError, text: str) -> str:
     """Text copied from a web page brings spaces and quotes that only look like TOML's."""
+    rest = ""
     if place := re.search(r"line (\d+), column (\d+)", str(error)):
-        character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not character.isascii() and not character.isalnum():
-            return (
-                f" That is a {unicodedata.name(character, 'stray character').lower()}: retype it."
-            )
-    return " Text goes in straight quotes." if str(error).startswith("Invalid value") else ""
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    if not rest[:1].isascii() and not rest[:1].isalnum():
+        return f" That is a {unicodedata.name(rest[0], 'stray character').lower()}: retype it."
+    hints = (hint for sign, hint in _SYNTAX_HINTS.items() if re.match(sign, f"{error}\n{rest}"))
+    return next((f" {hint}" for hint in hints), "")
 
 
 def _entry(steps: list[Step], document: dict[str, Any], convert: Callable[[Any], object]) -> str:

@@ -1,9 +1,12 @@
 """The top level of the settings file."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from mailnb.printable import printable
 from mailnb.settings.lists import AllowEntry, BlockEntry, check_lists
 from mailnb.settings.section import Section
 from mailnb.settings.serve import ServeSettings
@@ -15,6 +18,10 @@ Mode = Literal["flag", "tag", "off"]
 Upstream = Literal["rspamd", "spamassassin"]
 Scope = Literal["user", "domain", "site"]
 Threshold = Annotated[float, Meta(gt=0, le=100)]
+
+# As Postfix's files have them: several in one, a wildcard, a $variable, a table or a catch-all.
+_NO_HOST = r"[,;*$/]|\S\s+\S|\S@|^\W*$"
+_NO_MAILBOX = r"[,;]|@.*@|^\s*(\*?@|$)"
 
 
 class Override(Section, frozen=True, cache_hash=True):
@@ -57,6 +64,22 @@ class Settings(Section, frozen=True):
     web: WebSettings = WebSettings()
 
     def __post_init__(self) -> None:
+        _check_names("`local_domains`", self.local_domains, "domain")
+        _check_names("`default_domain`", filter(None, [self.default_domain]), "domain")
+        _check_names("`trusted_authserv_ids`", self.trusted_authserv_ids, "host")
+        _check_names("[domains]", self.domains, "domain")
+        _check_names("[users]", self.users, "mailbox")
+        _check_names("[aliases]", (*self.aliases, *self.aliases.values()), "mailbox")
         site = Override(allow=self.allow, block=self.block)
         for level in (site, *self.users.values(), *self.domains.values()):
             check_lists(level.allow, level.block, self.trusted_authserv_ids)
+
+
+def _check_names(place: str, names: Iterable[str], kind: str) -> None:
+    """ValueError for one that would never match, and so be passed over in silence."""
+    for name in names:
+        if re.search(_NO_MAILBOX if kind == "mailbox" else _NO_HOST, name):
+            raise ValueError(
+                f"'{printable(name, 60)}' in {place} is not one {kind}. Give each its own quotes, "
+                "and write it out in full, with no wildcard"
+            )

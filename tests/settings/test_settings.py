@@ -60,6 +60,18 @@ def test_a_mistake_is_named(tmp_path, data, named):
         ("[serve]\nhostname = 'a b'", "`hostname` in [serve] must be a plain name"),
         ("mode =\N{NO-BREAK SPACE}'tag'", "(at line 1, column 7). That is a no-break space"),
         ("mode = tag", "Text goes in straight quotes."),
+        ("shadow = yes", "Write true or false, in lower case."),
+        ("shadow = True\r\n", "Write true or false, in lower case."),
+        ("mode = off", "Text goes in straight quotes."),
+        ("mode: 'off'", "A line is NAME = VALUE"),
+        ("threshold = 5,5\r\n", "a number such as 6.5"),
+        ("[sync]\ninterval = 5m", "with no unit"),
+        ("mode = 'off'\rshadow = true\r", "save it with LF or CRLF"),
+        ("```toml\nmode = 'off'\n```", "(at line 1, column 1). Remove that line."),
+        ("[users.bob@example.org]", "An address goes in quotes"),
+        ("[aliases]\nsales@example.org = 'bob'", "An address goes in quotes"),
+        ("[serve]\n[web]\n[serve]\n", "under the same heading further up"),
+        ("mode = 'off'\nmode = 'tag'", "keep one"),
         ("shadow = 'yes'", '`shadow` must be true or false, not "yes".'),
         ("allow = [1]", "entry 1 of `allow` must be text in quotes or a table, not 1."),
         ("[aliases]\n'a@b' = 1", "`a@b` in [aliases] must be text in quotes"),
@@ -69,6 +81,34 @@ def test_a_mistake_is_told_in_the_files_own_terms(tmp_path, text, said):
     with pytest.raises(SettingsError) as refusal:
         load(tmp_path, text.encode())
     assert said in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "local_domains = ['example.org, example.net']",
+        "local_domains = ['example.org example.net']",
+        "local_domains = ['*.example.org']",
+        "local_domains = ['$mydomain']",
+        "local_domains = ['hash:/etc/postfix/domains']",
+        "local_domains = ['']",
+        "default_domain = 'alice@example.org'",
+        "trusted_authserv_ids = ['mx1.example.org,mx2.example.org']",
+        "domains.'*.example.org'.mode = 'tag'",
+        "users.'*@example.org'.mode = 'tag'",
+        "aliases.'@example.org' = 'alice@example.org'",
+        "aliases.sales = 'alice, bob'",
+        "aliases.sales = 'alice@example.org bob@example.org'",
+    ],
+)
+def test_a_name_that_no_mail_could_match_is_refused(tmp_path, text):
+    with pytest.raises(SettingsError, match=r"is not one \w+\. Give each its own quotes"):
+        load(tmp_path, text.encode())
+
+
+def test_a_domain_may_be_written_loosely(tmp_path):
+    text = "local_domains = ['@example.org', ' Example.net. ', 'localhost', 'उदाहरण.भारत']"
+    assert len(load(tmp_path, text.encode()).local_domains) == 4
 
 
 def test_a_missing_file_is_named(tmp_path):
