@@ -29,8 +29,9 @@ def _checked(_: click.Context, option: click.Parameter, text: str | None) -> str
 @click.option("--milter", metavar="ADDR", callback=_checked, help="Be a milter here.")
 @click.option("--spamd", metavar="ADDR", callback=_checked, help="Answer spamc and Exim here.")
 @click.option("--metrics", metavar="ADDR", callback=_checked, help="Serve /metrics and /health.")
+@click.option("--check", is_flag=True, help="Only check that the settings can be used.")
 @click.pass_obj
-def serve(context: Context, /, **options: str | None) -> None:
+def serve(context: Context, /, check: bool, **options: str | None) -> None:
     """Score mail on its way to the mailbox, and learn from the configured accounts' folders.
 
     ADDR is HOST:PORT, unix:PATH, or a port on loopback. Each option overrides the setting of the
@@ -48,4 +49,8 @@ def serve(context: Context, /, **options: str | None) -> None:
         settings = context.settings = context.read_settings()
         return context.db, replace(settings, serve=replace(settings.serve, **given))
 
-    server.serve(configuration)
+    if check:
+        server.Server(configuration)  # which opens and starts nothing until it is run
+        click.echo("The settings can be used.")
+    else:
+        server.serve(configuration)

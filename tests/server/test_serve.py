@@ -170,3 +170,26 @@ def test_a_start_that_cannot_work_says_why(hop, tmp_path, options, advice):
     assert done.returncode
     assert advice in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("added", "code", "said"),
+    [
+        ("", 0, "can be used"),
+        ('mode = "off"', 1, "It belongs at the top of the file"),
+        ('tls.certificate = "absent.pem"', 1, "absent.pem"),
+    ],
+)
+def test_the_units_reload_fails_on_settings_that_would_be_passed_over(
+    running, tmp_path, added, code, said
+):
+    unit = (Path(__file__).parents[2] / "contrib/systemd/mailnb.service").read_text()
+    words = unit.partition("\nExecReload=")[2].partition("\n")[0].split()[1:]
+    in_use = next(iter(running[1].ports.values()))
+    settings = tmp_path / "mailnb.toml"
+    settings.write_text(f'db = "a.db"\n[serve]\nlmtp = "{in_use}"\nnext_hop = "lmtp://1"\n{added}')
+    words[words.index("/etc/mailnb/mailnb.toml")] = settings
+    done = subprocess.run([*PROGRAM, *words], capture_output=True, text=True, timeout=60)
+    assert done.returncode == code
+    assert said in done.stdout + done.stderr
+    assert list(tmp_path.iterdir()) == [settings]
