@@ -48,6 +48,7 @@ COMMANDS = {
     "trial": "trial",
     "doctor": "doctor",
 }
+_SHARED_OPTIONS = {"--config": "FILE", "--db": "PATH"}
 
 
 class LazyGroup(click.Group):
@@ -65,6 +66,11 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except MailnbError as error:
             raise click.ClickException(str(error)) from error
+        except click.NoSuchOption as error:
+            if (name := error.option_name) not in _SHARED_OPTIONS:
+                raise
+            example = f"mailnb {name} {_SHARED_OPTIONS[name]} {ctx.invoked_subcommand}"
+            raise click.UsageError(f"{name} goes before the command: {example}", ctx) from error
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -100,7 +106,5 @@ def main() -> None:
 
 
 def _command_in(arguments: list[str]) -> str | None:
-    words = (
-        word for before, word in pairwise(["", *arguments]) if before not in ("--db", "--config")
-    )
+    words = (word for before, word in pairwise(["", *arguments]) if before not in _SHARED_OPTIONS)
     return next((word for word in words if word in COMMANDS), None)

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -15,8 +16,10 @@ from mailnb.cli.common.output import json_option, json_time, shown_time, trackin
 from mailnb.cli.common.selecting import since_option, text_option, time_option, user_option
 from mailnb.cli.common.whose_model import print_warnings
 from mailnb.printable import printable
+from mailnb.spamfilter import SpamFilter
 
 PREVIEWED = 20
+SEARCHED_FOR_NAMES = 5000
 
 
 def _selection_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -66,7 +69,7 @@ def history(context: Context, /, limit: int, as_json: bool, **conditions: Any) -
             click.echo(f'"more": {json.dumps(more)}}}')
             return
         if not found:
-            click.echo(f"Nothing in the history of {db} matches.")
+            click.echo(f"Nothing in the history of {db} matches.{_names(spam_filter, selection)}")
         for event in shown:
             _print_event(event)
         if more:
@@ -99,7 +102,8 @@ def undo_command(
             _undo_as_json(undo, db, agreed=yes and not dry_run)
             return
         if not undo.changes:
-            click.echo(f"Nothing in the history of {db} matches and is still to be undone.")
+            names = _names(spam_filter, selection)
+            click.echo(f"Nothing in the history of {db} matches and is still to be undone.{names}")
             return
         for event, label in undo.preview(PREVIEWED):
             _print_event(event, f"; afterwards {label or 'no label'}")
@@ -113,6 +117,20 @@ def undo_command(
             click.echo(f"Undid {what}.")
         else:
             click.echo(f"Nothing was changed. --yes would undo {what}.")
+
+
+def _names(spam_filter: SpamFilter, selection: Selection) -> str:
+    """What --folder and --source would have matched, for whoever spelled one another way."""
+    if not (selection.folder or selection.sources):
+        return ""
+    events = latest(spam_filter, replace(selection, folder=None, sources=()), SEARCHED_FOR_NAMES)
+    found = list(dict.fromkeys(map(_whence, events)))[:PREVIEWED]
+    lines = [" The latest changes have these sources and folders:", *found] if found else []
+    return "\n    ".join(printable(line, 999) for line in lines)
+
+
+def _whence(event: Event) -> str:
+    return f"[{', '.join(filter(None, (event.source, event.folder)))}]"
 
 
 def _undo_as_json(undo: Undo, db: str, *, agreed: bool) -> None:
@@ -137,10 +155,8 @@ def _print_event(event: Event, ending: str = "") -> None:
         change += f", was {event.previous_label}"
     if event.undone:
         change += " (undone)"
-    whence = ", ".join(filter(None, (event.source, event.folder)))
-    click.echo(
-        printable(f"{shown_time(event.at)}  {event.owner}  {change}  [{whence}]{ending}", 999)
-    )
+    change += f"  {_whence(event)}{ending}"
+    click.echo(printable(f"{shown_time(event.at)}  {event.owner}  {change}", 999))
     click.echo(printable(f"    {event.sender}  {event.subject}", 999))
 
 

@@ -68,8 +68,10 @@ class Checkup:
         owner = spam_filter.model_for(address)
         if owner and (summary := spam_filter.models.summary(owner)):
             text = f"{address} is scored by {owner}: {summary.spam:,} spam, {summary.ham:,} ham."
+        elif (user := spam_filter.users.resolve(address)) != address:
+            text = f"{address} is the user {user}, with no labels."
         else:
-            text = f"{address} is the user {spam_filter.users.resolve(address)}, with no labels."
+            text = f"{address} has no labels."
         if not spam_filter.can_flag(address):
             text += (
                 " That is too little to flag anything. Move spam to Junk, or run `mailnb train`."

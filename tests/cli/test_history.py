@@ -167,3 +167,11 @@ def test_the_whole_history_comes_in_order_and_a_few_rows_at_a_time(location, mon
     assert max(sizes) == 10
     found = Shell(location).json("history", "--limit", 0)
     assert ([event["subject"] for event in found["events"]], found["more"]) == (subjects, False)
+
+
+@pytest.mark.parametrize("command", ["history", "undo"])
+@pytest.mark.parametrize("option", ["--folder", "--source"])
+def test_a_name_that_matches_nothing_brings_those_that_would(shell, command, option):
+    lines = shell.run(command, "--user", ALICE, option, "Spam").stdout.splitlines()
+    assert lines[0].startswith("Nothing in the history")
+    assert lines[1:] == ["    [move, Junk]", "    [move, INBOX]"]

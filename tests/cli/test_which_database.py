@@ -46,3 +46,10 @@ def test_a_dry_run_of_sync_makes_none(location, tmp_path):
     assert "would learn 1" in Shell(location).run(*command).stdout
     assert not stored_version(location)
     assert list(tmp_path.iterdir()) == [person.maildir]
+
+
+@pytest.mark.parametrize("option", ["--db", "--config"])
+def test_an_option_after_the_command_is_shown_its_place(tmp_path, option):
+    shell = Shell(tmp_path / "mail.db")
+    assert f"before the command: mailnb {option} " in shell.refusal("stats", option, "x", code=2)
+    assert "No such option" in shell.refusal("stats", f"{option}x", code=2)
