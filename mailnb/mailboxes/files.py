@@ -46,6 +46,7 @@ DELETED_REASON = "marked as deleted"
 
 _HEAD_BYTES = 64 << 10
 _NOT_MAIL = "not mail"
+_EMPTY = "empty"
 _LINK = "a link that may lead to another user's mail: give the path of its target"
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an Outlook .msg file: save the message as .eml",
@@ -53,8 +54,8 @@ _OTHER_FORMATS = {
     rb"PK\x03\x04|(?s:.{257})ustar": "an archive: unpack it first",
     b"|".join(map(re.escape, SERVER_ONLY)): SERVER_ONLY_REMEDY,
     rb"\xff\xfe|\xfe\xff": "UTF-16 text: save the message again as .eml, without converting it",
-    rb"[ -~]++\r[^\n]+\r[^\n]*+\Z": "its lines end in CR alone: save it with LF or CRLF",
-    rb"\Z": "empty",
+    rb"[ -~][^\0\r\n]*+\r[^\n]+\r[^\n]*+\Z": "its lines end in CR alone: save it with LF or CRLF",
+    rb"\Z": _EMPTY,
 }
 _OTHER_FORMAT = re.compile(b"|".join(b"(%s)" % pattern for pattern in _OTHER_FORMATS))
 _PADDING = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*\r?\n)*+")
@@ -201,9 +202,13 @@ def _read_tree(
                 yield Skipped(path, _NOT_MAIL)
             elif only is None or path in only:
                 file = _file(path, status, here, letters, True)
-                yield from (
-                    [Skipped(path, DELETED_REASON)] if file.flags & DELETED else _read_file(file)
-                )
+                if file.flags & DELETED:
+                    yield Skipped(path, DELETED_REASON)
+                elif is_maildir:  # beside cur and new lie the server's indexes, as all expect
+                    unremarkable = (Skipped(path, _NOT_MAIL), Skipped(path, _EMPTY))
+                    yield from (each for each in _read_file(file) if each not in unremarkable)
+                else:
+                    yield from _read_file(file)
         waiting += reversed(below)
 
 

@@ -91,6 +91,8 @@ def test_a_maildir_and_its_subfolders(tmp_path):
     for number, name in enumerate([*names, "tmp/5.e", "cur/6.f:2,ST"]):
         write(tmp_path / name, gzip.compress(ham(number)) if number == 1 else ham(number))
     write(tmp_path / "dovecot-uidlist", b"3 V1 N2\n1 :1.a\n")
+    write(tmp_path / ".Junk/maildirfolder", b"")
+    write(tmp_path / "cur/7.g:2,S", b"")
     found = list(read_mail(tmp_path))
     assert {each.raw: each.folder for each in found if isinstance(each, Mail)} == {
         ham(0): (),
@@ -99,8 +101,8 @@ def test_a_maildir_and_its_subfolders(tmp_path):
         ham(3): ("Junk",),
     }
     assert [each for each in found if isinstance(each, Skipped)] == [
-        Skipped(str(tmp_path / "dovecot-uidlist"), "not mail"),
         Skipped(str(tmp_path / "cur/6.f:2,ST"), "marked as deleted"),
+        Skipped(str(tmp_path / "cur/7.g:2,S"), "empty"),
     ]
 
 
@@ -142,6 +144,7 @@ def tar_of(raw):
         (tar_of(ham()), "unpack it"),
         (ham().decode().encode("utf-16"), "UTF-16"),
         (ham().replace(b"\n", b""), "CR alone"),
+        ("From: Zoë <z@example.net>\rSubject: Hello\r\rHello.\r".encode(), "CR alone"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
