@@ -14,7 +14,7 @@ RUN python3 -m venv /opt/mailnb && /opt/mailnb/bin/pip install --no-cache-dir '/
     && useradd --uid 10024 --home-dir /var/lib/mailnb --shell /usr/sbin/nologin mailnb \
     && install -d -o mailnb -g mailnb -m 700 /var/lib/mailnb
 
-# Mount the settings at /etc/mailnb/mailnb.toml.
+# Mount the folder of mailnb.toml at /etc/mailnb.
 USER mailnb
 VOLUME /var/lib/mailnb
 EXPOSE 10024

@@ -1,14 +1,16 @@
 """Each ready-made stack's way of filing spam, in a real Dovecot behind mailnb."""
 
 import itertools
+import re
 import smtplib
+import subprocess
 
 import pytest
 
 from testbed.mail import ALICE, ham, spam, trained_filter
-from testbed.servers.dovecot import Dovecot
+from testbed.servers.dovecot import DEFAULT_LIMITS, MASTER_PASSWORD, Dovecot
 from testbed.servers.mailnb import Mailnb
-from testbed.servers.process import HOST
+from testbed.servers.process import FILTERS, HOST, free_port, shipped, wait_for
 
 RULES = {
     "docker-mailserver": 'header :contains ["X-Spam", "X-Spam-Flag"] "yes"',
@@ -79,3 +81,26 @@ def test_each_files_what_its_own_filter_flags_while_mailnb_knows_nothing(dovecot
         for stack in stacks:
             mail = (AHEAD[stack] + spam(), ham())
             assert [folder_for(mailnb, dovecot, stack, raw) for raw in mail] == ["Junk", "INBOX"]
+
+
+def test_the_manuals_container_settings_keep_every_mailbox_open_and_shut_nobody_out():
+    """With more mailboxes than Dovecot has login processes by default."""
+    logins = [f"user{number}@example.org" for number in range(105)]
+    port, back_port = free_port(), free_port()
+    lines = shipped("dovecot/docker-mailserver.cf", {"port = 24": f"port = {back_port}"})
+    with Dovecot(logins, tls=True, extra=f"{DEFAULT_LIMITS}\n{lines}") as dovecot:
+        manual = (FILTERS.parent / "docs/install.md").read_text().partition("## Ready-made")[2]
+        settings = (
+            re.search(r"(?s)```toml\n(.*?)```", manual)[1]
+            .replace("0.0.0.0:10024", f"{HOST}:{port}")
+            .replace("dovecot:24", f"{HOST}:{back_port}")
+            .replace("mail.example.org", f"{HOST}:{dovecot.imaps_port}")
+        )
+        mailnb = Mailnb(settings=f'{settings}ca_file = "{dovecot.ca_file}"', ports={"lmtp": port})
+        mailnb.write("password", MASTER_PASSWORD).chmod(0o600)
+        mailnb.write("users", "\n".join(logins))
+        with mailnb:
+            wait_for(lambda: dovecot.doveadm("who").count("@") == len(logins), mailnb.log)
+            dovecot.imap(logins[0]).logout()
+            doctor = mailnb.command_for("doctor", "--user", logins[0], "--send-test")
+            assert b"reached Junk" in subprocess.run(doctor, capture_output=True).stdout
