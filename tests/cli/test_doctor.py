@@ -156,7 +156,7 @@ def test_training_one_model_while_scoring_with_another_is_not_silent(site):
     assert f"Mail for {ALICE} is scored by" in site.doctor()[1]["warning model"]
     assert "do not count" in site.doctor("--user", ALICE)[1]["warning model"]
     found = site.doctor("--user", BOB)[1]
-    assert "with no labels" in found["warning model"]
+    assert f"{BOB} has no labels" in found["warning model"]
     assert f"no mailbox for {BOB}" in found["warning accounts"]
 
 
