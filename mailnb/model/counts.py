@@ -15,9 +15,6 @@ Pairs = NDArray[np.int16]
 
 SIZE_RATIO = 8
 
-_SAMPLE = 4096
-_LEAST_STEP = 16
-
 
 class Counts(Struct, frozen=True):
     """Negative in a segment that takes a message back out."""
@@ -67,36 +64,6 @@ def compacted(segments: list[Counts]) -> list[Counts]:
             segments = [*segments[:level], combined(segments[level:])]
             break
     return [segment for segment in segments if len(segment)]
-
-
-def look_up(segments: Sequence[Counts], features: Features) -> Pairs:
-    # In ascending order each search follows the last one's path, and takes half the time.
-    order = features.argsort()
-    wanted = features.take(order)
-    sums = np.zeros(2 * len(features), np.int16)
-    for segment in filter(len, segments):
-        places = _places(segment.features, wanted)
-        found = packed(segment.pairs).take(places, mode="clip")
-        found *= segment.features.take(places, mode="clip") == wanted
-        sums += found.view(np.int16)
-    pairs = np.empty((len(features), 2), np.int16)
-    packed(pairs)[order] = sums.view(np.int32)
-    return pairs
-
-
-def _places(features: Features, wanted: Features) -> NDArray[np.intp]:
-    """Where each is, if it is there at all. A place may lie past the end.
-
-    numpy makes one search after another, and in a large array waits for memory at every step. So
-    it only searches a sample, and the last halvings are made for all at once.
-    """
-    step = 1 << (len(features) // _SAMPLE).bit_length()
-    if step < _LEAST_STEP:
-        return features.searchsorted(wanted)
-    places = features[step::step].copy().searchsorted(wanted, "right") * step
-    while step := step // 2:
-        places += (features[step:].take(places, mode="clip") <= wanted) * step
-    return places
 
 
 def packed(pairs: Pairs) -> NDArray[np.int32]:

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from mailnb.features.hashing import Features
 from mailnb.features.kinds import KIND_FEATURES, Standing
 from mailnb.model import tuning
-from mailnb.model.counts import HAM, SPAM, look_up
+from mailnb.model.counts import HAM, SPAM
 from mailnb.model.evidence import Evidence, Layout
+from mailnb.model.lookup import look_up
 from mailnb.model.model import Model
 from mailnb.model.summary import Summary
 from mailnb.verdict import DEFAULT_THRESHOLD, Verdict

@@ -7,8 +7,9 @@ from msgspec import Struct, field
 
 from mailnb.features.hashing import Features
 from mailnb.model import tuning
-from mailnb.model.counts import CLASSES, Counts, Pairs, compacted, look_up, packed
+from mailnb.model.counts import CLASSES, Counts, Pairs, compacted, packed
 from mailnb.model.evidence import Evidence, Layout
+from mailnb.model.lookup import look_up
 from mailnb.model.summary import Summary
 from mailnb.verdict import Label
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailnb.features.hashing import View
-from mailnb.model.counts import Counts, combined, compacted, look_up
+from mailnb.model.counts import Counts, combined, compacted
+from mailnb.model.lookup import look_up
 from mailnb.model.model import Model
 from mailnb.model.replay import Example, Replay
 from mailnb.model.summary import Summary
@@ -29,7 +30,8 @@ def test_segments_add_up_however_they_are_merged_and_stored(tables):
     expected = [[sum(t.get(f, (0, 0))[side] for t in tables) for side in (0, 1)] for f in wanted]
     stored = Counts.from_bytes(combined(segments).to_bytes())
     for form in (segments, compacted(segments), [stored]):
-        assert look_up(form, wanted).tolist() == expected
+        for _ in range(25):  # the last by a hash table
+            assert look_up(form, wanted).tolist() == expected
 
 
 @pytest.mark.parametrize("size", [32_767, 32_768, 32_769, 100_003])
@@ -39,7 +41,14 @@ def test_every_feature_of_a_large_segment_is_found_and_no_other(size):
     pairs = np.stack([features % 997 + 1, features % 13], axis=1).astype(np.int16)
     expected = np.zeros((len(wanted), 2), np.int16)
     expected[features] = pairs
-    assert np.array_equal(look_up([Counts(features, pairs)], wanted), expected[wanted])
+    segments = [Counts(features, pairs)]
+    assert np.array_equal(look_up(segments, wanted), expected[wanted])
+    for _ in range(50):  # which earns it a hash table
+        look_up(segments, wanted[:10])
+    assert np.array_equal(look_up(segments, wanted), expected[wanted])
+    segments.append(Counts(features[:9], -pairs[:9]))
+    expected[features[:9]] = 0
+    assert np.array_equal(look_up(segments, wanted), expected[wanted])
 
 
 @given(st.lists(st.tuples(st.sets(st.sampled_from(FEATURES)), st.sampled_from(["spam", "ham"]))))
