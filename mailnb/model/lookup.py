@@ -51,8 +51,8 @@ class _Table:
         places[unclear] = self._counts.features.searchsorted(features.take(unclear))
         return _found_at(places, self._counts, features).reshape(-1, 2)
 
-    def _slots(self, features: Features) -> Features:
-        return features * _SPREAD >> self._shift
+    def _slots(self, features: Features) -> Places:
+        return (features * _SPREAD >> self._shift).astype(np.intp)
 
 
 class _Usage:
