@@ -19,6 +19,8 @@ MIN_WITNESSES = 2
 CONTRADICTED_POINTS = 2.0
 # and all of a user's are where that is true of this share.
 MAX_DISAGREEMENT = 0.4
+# For that, at least so many of each user's labels of each class are counted.
+VOICE = 3
 
 # For each user, the numbers of their examples, the most telling first.
 Shares = list[list[int]]
@@ -38,6 +40,7 @@ def build_site_model(samples: Mapping[str, list[Example]]) -> Model | None:
     replay = Replay(examples)
     while len(shares) >= MIN_USERS:
         _pool(replay, shares)
+        _give_each_a_voice(replay, shares)
         agreed = [_uncontradicted(replay, own) for own in shares]
         agreement = [len(left) / len(own) for left, own in zip(agreed, shares, strict=True)]
         if min(agreement) > 1 - MAX_DISAGREEMENT:
@@ -71,6 +74,16 @@ def _count_only_what_is_shared(replay: Replay, shares: Shares) -> None:
         shared[CLASSES[example.label]].take(places)
         for example, places in zip(replay.examples, replay.places, strict=True)
     ]
+
+
+def _give_each_a_voice(replay: Replay, shares: Shares) -> None:
+    """Easy mail is counted from whoever comes first, and the rest could not then vouch for them."""
+    for own in shares:
+        for label in CLASSES:
+            numbers = [number for number in own if replay.examples[number].label == label]
+            lacking = VOICE - sum(bool(replay.weights[number]) for number in numbers)
+            for number in [n for n in numbers if not replay.weights[n]][: max(lacking, 0)]:
+                replay.count(number, tuning.UNIT)
 
 
 def _uncontradicted(replay: Replay, own: Sequence[int]) -> list[int]:

@@ -51,6 +51,16 @@ def test_an_explanation_shows_nothing_that_one_other_user_taught(site):
     assert not [each for each in told.reasons if "biopsy" in each.text or "health" in each.text]
 
 
+@pytest.mark.parametrize("each", [10, 20, 50])
+def test_three_users_who_agree_are_all_heard(each):
+    with SpamFilter(":memory:") as site:
+        for user in range(3):
+            mail = [(make, 200 * user + n) for n in range(each) for make in (spam, ham)]
+            site.learn_many(f"user{user}", [Lesson.of(make(n), make.__name__) for make, n in mail])
+        site.update_site_model(force=True)
+        assert site.models.summary(SITE).labels == 6 * each
+
+
 def test_two_users_make_no_site_model():
     with SpamFilter(":memory:") as site:
         join(site, 0)
