@@ -112,6 +112,8 @@ class MailServer:
             f"To check on it: runuser -u {host.account} -- mailnb doctor\n"
             "To take it out again: mailnb setup --undo"
         )
+        if bare:  # `train --user` with an address would start a second model, which no move teaches
+            afterwards += f"\nLogins here have no domain, so give commands --user {logins[0]}."
         return Plan(findings, steps, afterwards)
 
     def _lmtp_port(self) -> int:

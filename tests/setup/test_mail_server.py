@@ -84,7 +84,7 @@ def test_virtual_users(site):
     site.setup(stdin="n\n", code=1)
     assert site.files() == before
 
-    site.setup(stdin="y\n")
+    assert "no domain" not in site.setup(stdin="y\n")
     assert site.dovecot.messages(ALICE) == site.dovecot.messages(ALICE, "Junk") == {}
     assert not (site.dovecot.dir / "conf.d/99-mailnb-system-users.conf").exists()
     assert (site.dovecot.dir / "mailnb.passwd").stat().st_mode & 0o777 == 0o640
@@ -139,7 +139,8 @@ alias_maps = inline:{ alice=bob@example.org }
         (spool := site.dovecot.dir / "spool").mkdir()
         spool.chmod(0o1777)
         before = site.files()
-        assert "Send bob@example.org a test" in site.setup("--yes")
+        assert "Send bob@example.org a test" in (shown := site.setup("--yes"))
+        assert "give commands --user alice." in shown
         assert deliver(site, address="Alice+shop@example.org", login="bob") == ("INBOX", True)
         assert deliver(site, TEST_SPAM, BOB, "bob") == ("Junk", True)
         # Dovecot would never deliver this.
