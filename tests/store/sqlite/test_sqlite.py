@@ -131,7 +131,7 @@ def test_opening_a_current_file_does_not_import_sqlite_utils(path, db):
 def test_the_tables_have_their_shape(db):
     made = dict(db.rows("SELECT name, sql FROM sqlite_master"))
     for table in schema.TABLES:
-        assert ("WITHOUT ROWID" in made[table.name]) != table.large_rows
+        assert ("WITHOUT ROWID" in made[table.name]) != (table.large_rows or table.appended)
         assert all("_".join(("idx", table.name, *index)) in made for index in table.indexes)
 
 
