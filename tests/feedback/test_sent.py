@@ -1,6 +1,7 @@
 """Sync reads Sent: on Dovecot and Maildir, for a lone account, and behind the proxy."""
 
 import threading
+import time
 from contextlib import nullcontext
 
 from msgspec import msgpack
@@ -105,6 +106,7 @@ def test_at_the_proxy():
         assert (folder, spam_filter.score(ALICE, copy).rule) == ("INBOX", "bounce")
         assert folder_of(bounced(0), "") == "INBOX"
 
+        time.sleep(1.1)  # dates are whole seconds, and no person moves mail in the one that it came
         client.select_folder("INBOX")
         client.move(client.search(["FROM", SAM]), "Junk")
         wait_for(lambda: spam_filter.score(ALICE, spammy_reply()).rule is None, site.mailnb.log)
