@@ -160,6 +160,13 @@ def learn_and_filter():
     check("root still gets mail", wait_for(lambda: box.exists() and mark in box.read_bytes()))
     sh("runuser -u mailnb -- mailnb doctor", codes=(0, 1))
     sh("runuser -u mailnb -- mailnb users")
+    settings = Path("/etc/mailnb/mailnb.toml")
+    sound = settings.read_text()
+    settings.write_text(f'mode = "of"\n{sound}')
+    sh("systemctl reload mailnb", codes=(1,))
+    settings.write_text(sound)
+    sh("systemctl reload mailnb")
+    check("a refused reload stops no mail", b"by=mailnb" in find("alice", send("alice"))[1])
 
 
 def undo(before):
