@@ -117,8 +117,8 @@ class Scan(NamedTuple):
     cursor: Cursor
     # The flags of each copy to follow, by key, the earliest arrival first.
     flags: dict[int, int]
-    # All the copies in the folder, followed or not.
-    total: int
+    # All the copies in the folder, followed or not. None if one left while they were listed.
+    total: int | None
     # The old keys mean nothing any more.
     renumbered: bool = False
     # The folder has gone back in time, as after a restore. It is then renumbered too.

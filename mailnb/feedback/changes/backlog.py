@@ -32,8 +32,9 @@ def older_part(
     reading: Reading, old: FolderState | None, messages: Mapping[int, Memory], now: float
 ) -> OlderPart:
     old = None if reading.scan.renumbered else old
-    count = max(0, reading.scan.total - len(reading.flags))
     expected = (old.older if old else 0) + len(reading.let_go)
+    total = reading.scan.total
+    count = expected if total is None else max(0, total - len(reading.flags))
     times = [old.horizon if old else 0]
     times += [messages[reading.followed[key].fingerprint].received + 1 for key in reading.let_go]
     if count > expected and reading.newcomers:

@@ -123,7 +123,8 @@ class Imap:
             # One may have gone since they were counted.
             listed = sum(key >= cursor.next_key for key in arrivals) if came <= limit else came
             gaps = now.next_key - cursor.next_key - listed
-            return Scan(now, flags, now.count, passed=Passed(gaps, gaps))
+            total = None if self._client.expunged() else now.count
+            return Scan(now, flags, total, passed=Passed(gaps, gaps))
 
     def glimpse(self, folder: Folder, keys: Sequence[int]) -> Iterator[Glimpse]:
         dates = " SAVEDATE" if self._client.has_capability("SAVEDATE") else ""

@@ -204,6 +204,26 @@ def test_a_move_in_the_middle_of_a_pass(new_person, moment, source, target, head
     assert person.labels(mail) == [label]
 
 
+@pytest.mark.parametrize("server", ["dovecot", "plain"])
+def test_a_move_in_the_middle_of_a_pass_makes_no_other_arrival_a_move(new_person, server):
+    def move_first(mailbox, *arguments):
+        person.move(mail, "INBOX", "Junk")
+        mailbox._client.fetch_unparsed("1:*", "(UID)")  # any UID command brings the news
+        return read(mailbox, *arguments)
+
+    person, read = new_person(server), Imap._count_from
+    person.create("Junk")
+    person.sync()
+    flagged, mail, _ = person.gets("Junk", headers=FLAGGED), person.gets(), person.gets()
+    time.sleep(1.1)
+    with (
+        mock.patch.object(Imap, "unchanged", lambda _, folder, __: not folder.is_inbox),
+        mock.patch.object(Imap, "_count_from", move_first),
+    ):
+        person.sync()
+    assert person.labels(mail, flagged) == [STRONG_SPAM, None]
+
+
 def test_a_rescue_between_the_reading_of_junk_and_of_the_inbox(new_person):
     def move_first(mailbox, folder, cursor):
         if folder.is_inbox:
