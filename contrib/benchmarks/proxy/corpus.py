@@ -19,6 +19,9 @@ from testbed.servers.dovecot import Dovecot
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST
 
+# Talk's MAIL FROM, which delivery reads as this field.
+ENVELOPE = b"Return-Path: <sender@example.net>\r\n"
+
 
 def files(corpus: str) -> list[Path]:
     if (Path(corpus) / "full" / "index").exists() or Path(corpus).is_file():
@@ -60,7 +63,7 @@ def main() -> None:
     faults: dict[str, list[Path]] = {}
     for path, relayed, fetched in zip(paths, hop.deliveries, stored, strict=True):
         raw = path.read_bytes()
-        before, after = Lesson.of(raw, "ham"), Lesson.of(fetched, "ham")
+        before, after = Lesson.of(ENVELOPE + raw, "ham"), Lesson.of(fetched, "ham")
         for claim, holds in {
             "scored": b"\r\nX-Spam-Status: " in relayed.raw[:60],
             "unchanged": without_ours(relayed.raw) == promised(as_sent(raw)),
