@@ -12,6 +12,7 @@ from mailnb import SpamFilter
 from mailnb.doctor import round_trip
 from mailnb.lists import GTUBE
 from mailnb.settings import load_settings
+from mailnb.settings.endpoints import parse_destination
 from mailnb.setup import edits
 from mailnb.setup.host import SetupError
 from mailnb.setup.journal import Journal
@@ -421,9 +422,12 @@ def test_dovecot_lda_gives_way_to_lmtp(site):
 def test_setup_waits_for_a_worker_that_is_slow_to_start(site, monkeypatch):
     real, sent = round_trip.deliver, itertools.count()
 
-    def unscored_at_first(*arguments, **options):
-        arrival = real(*arguments, **options)
-        return arrival if next(sent) else arrival._replace(header=b"X-Spam: Unsure\r\n")
+    def unscored_at_first(settings, address, send, **options):
+        def pass_on(raw):
+            hop = parse_destination(settings.serve.next_hop)
+            round_trip._send(hop, address, b"X-Spam: Unsure\r\n" + raw, tls=False)
+
+        return real(settings, address, send if next(sent) else pass_on, **options)
 
     monkeypatch.setattr(round_trip, "deliver", unscored_at_first)
     site.setup("--yes")

@@ -42,7 +42,7 @@ MAX_UNREADABLE = 50
 # IDLE tells of one folder only, so the others are asked about this often.
 WATCH_SECONDS = 3
 
-_FIELDS = "MESSAGE-ID DATE FROM SUBJECT RECEIVED X-SPAM-STATUS X-SPAM-FLAG"
+_FIELDS = "MESSAGE-ID DATE FROM SUBJECT RECEIVED X-SPAM X-SPAM-STATUS X-SPAM-FLAG"
 _COUNTERS = (b"UIDVALIDITY", b"UIDNEXT", b"HIGHESTMODSEQ")
 # How Dovecot says that it hangs up over one message or folder.
 _BROKEN = re.compile(r"FETCH failed|Internal error|\[SERVERBUG\]")
