@@ -32,7 +32,10 @@ _ASPECTS = {
     "its sender": (View.SENDER, View.SIGNERS, View.NAME, View.STANDING),
     "its links": (View.LINKS,),
     "its layout": (View.STRUCTURE, View.TEXT_FORM),
-    "how it was sent": (View.HEADER_WORDS, View.HEADER_FORM, View.HEADER_BYTES, View.CONSISTENCY),
+    "how it was sent": (
+        *(View.HEADER_WORDS, View.HEADER_FORM, View.HEADER_BYTES),
+        *(View.CONSISTENCY, View.MANNER),
+    ),
 }
 _FORMS = {Form.LETTER: "messages", Form.NOTICE: "notices", Form.NEWSLETTER: "newsletters"}
 _VERBS: dict[Label, str] = {"spam": "junked", "ham": "kept"}

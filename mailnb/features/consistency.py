@@ -1,13 +1,11 @@
 """Whether the parts of a message agree with each other. These carry over to unknown senders."""
 
 import re
-from datetime import UTC, datetime
-from email.utils import parsedate_tz
 from functools import lru_cache
 
 from mailnb.addresses import registered_domain
 from mailnb.features.hashing import Tokens, View
-from mailnb.features.sent import Sent
+from mailnb.features.sent import Sent, seconds
 from mailnb.features.words import utf8
 from mailnb.mail.content import Content
 
@@ -46,7 +44,7 @@ def consistency_tokens(sent: Sent, content: Content) -> Tokens:
     facts.append(f"recipients: {_roughly(recipients.count(b'@'))}")
     if meant := [hop.recipient.lower() for hop in hops if hop.recipient]:
         facts.append(f"recipient is named: {any(address in recipients for address in meant)}")
-    facts.append(_delay(values.get("date", b""), hops[0].date if hops else b""))
+    facts.append(_delay(seconds(values.get("date", b"")), hops[0].time if hops else None))
     is_reply = "in-reply-to" in values or "references" in values
     facts.append(f"Re:, reply: {values.get('subject', b'')[:3].lower() == b're:'}, {is_reply}")
 
@@ -75,22 +73,13 @@ def _domain(text: bytes) -> str:
     return registered_domain(found[0].decode()) if (found := _HOST.search(text.lower())) else ""
 
 
-def _delay(date: bytes, arrival: bytes) -> str:
-    written, arrived = _seconds(date), _seconds(arrival)
+def _delay(written: int | None, arrived: int | None) -> str:
     if written is None or arrived is None:
         return f"date, arrival readable: {written is not None}, {arrived is not None}"
     direction = "after" if written > arrived + 600 else "before"
     return (
         f"dated {direction} arrival by tens of minutes: {_roughly(abs(written - arrived) // 600)}"
     )
-
-
-def _seconds(date: bytes) -> int | None:
-    try:
-        parts = parsedate_tz(date.decode("latin-1"))
-        return parts and int(datetime(*parts[:6], tzinfo=UTC).timestamp()) - (parts[9] or 0)
-    except (ValueError, OverflowError, IndexError):
-        return None
 
 
 def _roughly(number: int) -> str:

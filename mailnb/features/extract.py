@@ -5,6 +5,7 @@ from mailnb.features.consistency import consistency_tokens
 from mailnb.features.hashing import Features, Tokens, View, distinct, named, numbered
 from mailnb.features.header import header_tokens
 from mailnb.features.kinds import kind_tokens
+from mailnb.features.manner import manner_tokens
 from mailnb.features.senders import read_senders, sender_tokens
 from mailnb.features.sent import Sent, as_sent
 from mailnb.features.words import utf8, words_of
@@ -40,6 +41,7 @@ def _tokens(message: Message) -> list[Tokens]:
         *sender_tokens(senders),
         Tokens(View.ALL_WORDS, words),
         *kind_tokens(sent, senders, content),
+        manner_tokens(sent, senders, subject, content),
     ]
 
 

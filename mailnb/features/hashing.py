@@ -42,6 +42,7 @@ class View(IntEnum):
     # One feature each, which is looked up and not weighed.
     ORIGIN = 16
     KIND = 17
+    MANNER = 18
 
 
 VIEWS = tuple(view.name.lower().replace("_", " ") for view in View)

@@ -9,25 +9,18 @@ from enum import IntEnum
 from itertools import product, starmap
 from typing import NamedTuple
 
+import numpy as np
+
 from mailnb.addresses import registered_domain
-from mailnb.features.hashing import Features, Tokens, View, numbered
-from mailnb.features.senders import Senders
+from mailnb.features.hashing import VIEW_SHIFT, Features, Tokens, View, numbered
+from mailnb.features.senders import Senders, is_free_mail
 from mailnb.features.sent import Sent
 from mailnb.features.words import utf8
 from mailnb.mail.content import Content
 
 MANY_LINKS = 10
 
-# Anyone can have an address here, so the domain's signature and name say nothing of the author.
-_FREE_MAIL = frozenset(
-    """
-    gmail googlemail hotmail outlook live msn yahoo ymail aol icloud me proton protonmail gmx web
-    mail yandex rambler inbox bk list qq foxmail 163 126 sina naver daum hanmail rediffmail zohomail
-    t-online freenet orange laposte libero seznam wp onet uol bol onmicrosoft
-    """.split()  # noqa: SIM905
-)
 _NO_REPLY = re.compile(r"(?:no|not)[-_.]?reply")
-_FORGED = re.compile(rb"\bdmarc=fail\b")
 
 
 class Standing(IntEnum):
@@ -55,6 +48,7 @@ _TOKENS = {
     kind: f"kind: {kind.standing.name} {kind.form.name}".lower().encode()
     for kind in starmap(Kind, product(Standing, Form))
 }
+_KIND_START = np.uint32(View.KIND << VIEW_SHIFT)
 KIND_FEATURES = dict(
     zip(numbered([Tokens(View.KIND, list(_TOKENS.values()))]).tolist(), _TOKENS, strict=True)
 )
@@ -62,19 +56,20 @@ KIND_FEATURES = dict(
 
 def kind_of(features: Features) -> Kind | None:
     """None for a message that the first release stored."""
-    return KIND_FEATURES.get(features.item(-1)) if len(features) else None
+    place = features.searchsorted(_KIND_START)
+    return KIND_FEATURES.get(features.item(place)) if place < len(features) else None
 
 
 def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
     values, domain = sent.values, senders.domain
     label = domain.partition(".")[0]
-    own = bool(domain) and label not in _FREE_MAIL
-    own &= not _FORGED.search(values.get("authentication-results", b""))
+    own = bool(domain) and not is_free_mail(domain) and not senders.may_be_forged
     signers = set(map(registered_domain, senders.signers))
-    signed = own and domain in signers
+    signed = own and senders.signed
     in_name = own and len(label) > 1 and _squeezed(label) in _squeezed(senders.name.lower())
     in_text = own and len(label) > 2 and _names(content.text, label)
     linked = domain in map(registered_domain, senders.link_hosts)
+    sent_by_it = registered_domain(senders.envelope.rpartition("@")[2]) == domain
     # Each is several times as common in wanted mail from strangers as in spam.
     signs = own * sum(
         (
@@ -87,13 +82,15 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
             bool(_NO_REPLY.search(senders.address)),
         )
     )
-    if b"mailto:" in values.get("list-post", b"") or values.get("precedence") == b"list":
+    if _is_a_post(values):
         kind = Kind(Standing.LIST, Form.LETTER)
         name = (values.get("list-id") or values.get("to", b"")).rpartition(b"<")[2]
         origin = b"list " + name.lower()
     else:
         established = (signed and (in_name or in_text)) or (signers and signs >= 3)
-        standing = Standing(2 if established else int(signed or signs >= 2))
+        # Phishing names the domain that it forges, too. Mail without a route was written here.
+        traceable = bool(signers or senders.on_route or (sent_by_it and linked) or not sent.hops)
+        standing = Standing(2 if established else int(signed or (signs >= 2 and traceable)))
         kind = Kind(standing, _form(sent, content))
         # Without a signature, the name of a domain may be anybody's.
         origin = utf8(f"signed by {domain}" if signed else f"from {senders.address}")
@@ -102,7 +99,7 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
         f"domain in the name: {in_name}",
         f"domain in the text: {in_text}",
         f"links to its domain: {linked}",
-        f"sent by its domain: {registered_domain(senders.envelope.rpartition('@')[2]) == domain}",
+        f"sent by its domain: {sent_by_it}",
         f"from a subdomain: {senders.host != domain}",
         f"signed, named: {signed}, {in_name or in_text}",
         f"signed, in name, in text, linked: {signed}, {in_name}, {in_text}, {linked}",
@@ -113,6 +110,12 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
         Tokens(View.ORIGIN, [origin]),
         Tokens(View.KIND, [_TOKENS[kind]]),
     ]
+
+
+def _is_a_post(values: dict[str, bytes]) -> bool:
+    """Automatic notices say `Precedence: list` too, to be spared out-of-office replies."""
+    named_list = values.get("precedence") == b"list" and "list-id" in values
+    return named_list or b"mailto:" in values.get("list-post", b"")
 
 
 def _form(sent: Sent, content: Content) -> Form:

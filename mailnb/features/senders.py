@@ -9,6 +9,7 @@ from mailnb.addresses import registered_domain
 from mailnb.features.hashing import Tokens, View
 from mailnb.features.sent import Sent
 from mailnb.features.words import form_of, utf8, words_of
+from mailnb.mail.author import may_be_forged
 from mailnb.mail.content import Content
 from mailnb.mail.folding import fold
 from mailnb.mail.mime import Message
@@ -19,6 +20,14 @@ MAX_HOSTS = 30
 NAME_CHARS = 200
 NAME_WORDS = 10
 
+# Anyone can have an address here, so the domain's signature and name say nothing of the author.
+_FREE_MAIL = frozenset(
+    """
+    gmail googlemail hotmail outlook live msn yahoo ymail aol icloud me proton protonmail gmx web
+    mail yandex rambler inbox bk list qq foxmail 163 126 sina naver daum hanmail rediffmail zohomail
+    t-online freenet orange laposte libero seznam wp onet uol bol onmicrosoft
+    """.split()  # noqa: SIM905
+)
 _SIGNER = re.compile(rb"(?:^|;)\s*+d\s*+=\s*+([\w.-]{1,253})")
 _SELECTOR = re.compile(rb"(?:^|;)\s*+s\s*+=\s*+([\w.-]{1,63})")
 _LINK_HOST = re.compile(r"(?m)^[ \t]*+(?:https?:|(?=//|www\.))/*+(?:[^/@\n]*+@)?([\w.-]++)")
@@ -35,6 +44,14 @@ class Senders(Struct):
     selectors: list[bytes]
     envelope: str
     link_hosts: list[str]
+    # The domain is among the signers; one of its hosts is on the route.
+    signed: bool
+    on_route: bool
+    may_be_forged: bool
+
+
+def is_free_mail(domain: str) -> bool:
+    return domain.partition(".")[0] in _FREE_MAIL
 
 
 def read_senders(message: Message, sent: Sent, content: Content) -> Senders:
@@ -43,15 +60,20 @@ def read_senders(message: Message, sent: Sent, content: Content) -> Senders:
     tags = b";".join(signatures[:MAX_SIGNATURES]).lower()
     links = content.links[:MAX_LINKS] + content.images[:MAX_LINKS]
     hosts = _LINK_HOST.findall("\n".join([link[:200] for link in links]).lower())
+    domain = registered_domain(author.domain)
+    signers = [signer.decode() for signer in _SIGNER.findall(tags)[:MAX_SIGNATURES]]
     return Senders(
         author.address,
         fold(author.name[:NAME_CHARS]),
         author.domain,
-        registered_domain(author.domain),
-        [signer.decode() for signer in _SIGNER.findall(tags)[:MAX_SIGNATURES]],
+        domain,
+        signers,
         _SELECTOR.findall(tags)[:MAX_SIGNATURES],
         sent.return_path or "",
         list(dict.fromkeys(hosts))[:MAX_HOSTS],
+        domain in map(registered_domain, signers),
+        domain in [registered_domain(hop.name) for hop in sent.hops if hop.name],
+        may_be_forged(author, message.fields),
     )
 
 

@@ -1,6 +1,8 @@
 """The header as the sender and the relays wrote it, without what delivery and filters add."""
 
 import re
+from datetime import UTC, datetime
+from email.utils import parsedate_tz
 
 from msgspec import Struct
 
@@ -29,6 +31,8 @@ READ = frozenset(
 _UNORDERED = ("authentication-results", "received-spf")
 
 _PARTICULARS = re.compile(rb" (?:for|id) [^ ]+")
+_GREETING = re.compile(rb"[( ]helo[ =]([^ )]+)")
+_BRACKETED_NAME = re.compile(rb"\((?:[^ @(]*+@)?([\w.-]++) \[")
 
 
 class Hop(Struct):
@@ -37,7 +41,10 @@ class Hop(Struct):
     sender: bytes
     receiver: bytes
     recipient: bytes
-    date: bytes
+    # What the client called itself, and what the receiver's reverse DNS did, if anything.
+    greeting: str
+    name: str
+    time: int | None
     # Within one site, such as to and from a content filter. The first hop never is.
     internal: bool
 
@@ -85,4 +92,26 @@ def _hop(value: bytes, internal: bool) -> Hop:
         route, date = value, b""
     recipient = route.partition(b" for <")[2].partition(b">")[0]
     sender, _, receiver = _PARTICULARS.sub(b"", b" " + route).partition(b" by ")
-    return Hop(sender[1:], receiver, recipient, date, internal)
+    sender = sender[1:]
+    return Hop(sender, receiver, recipient, *_client(sender, receiver), seconds(date), internal)
+
+
+def _client(sender: bytes, receiver: bytes) -> tuple[str, str]:
+    """Most servers write `GREETING (NAME [ADDRESS])`. Exim and qmail put the name first."""
+    sender = sender.lower()
+    greeting = name = sender.partition(b" ")[2].partition(b" ")[0]
+    if said := _GREETING.search(sender):
+        greeting = said[1]
+    elif b"(Exim " not in receiver:
+        name = found[1] if (found := _BRACKETED_NAME.search(sender)) else b""
+    name = name.rstrip(b".")
+    is_a_host = b"." in name and name[-1:].isalpha()  # and not `unknown`, or an address
+    return greeting.decode("latin-1"), name.decode("latin-1") if is_a_host else ""
+
+
+def seconds(date: bytes) -> int | None:
+    try:
+        parts = parsedate_tz(date.decode("latin-1"))
+        return parts and int(datetime(*parts[:6], tzinfo=UTC).timestamp()) - (parts[9] or 0)
+    except (ValueError, OverflowError, IndexError):
+        return None

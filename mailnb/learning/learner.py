@@ -11,7 +11,7 @@ from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.learning.overruling import overruled
 from mailnb.model import tuning
 from mailnb.model.counts import CLASSES
-from mailnb.model.model import Model, lead
+from mailnb.model.model import Model
 from mailnb.model.replay import Example, Replay
 from mailnb.model.summary import Summary
 from mailnb.store.database import Database
@@ -123,7 +123,7 @@ class Learner:
         summary = self.model.summary
         assert old.label
         enough = summary.stored[CLASSES[old.label]] >= expiry.RECENT
-        if enough and lead(self.model.points(features) - tuning.THRESHOLD_POINTS, old.label) > 0:
+        if enough and self.model.is_right_about(features, old.label):
             return False
         self.ledger.put_features(old.identity, features)
         self._relabel(old, old, features)

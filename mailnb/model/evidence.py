@@ -58,16 +58,18 @@ class Layout(Struct, frozen=True):
 class Evidence:
     def __init__(self, layout: Layout, pairs: Pairs, summary: Summary) -> None:
         self._layout, self._pairs, self._summary = layout, pairs, summary
-        experience = summary.experience
-        self._alpha = tuning.smoothing(experience)
-        self._most = tuning.VIEW_LIMIT * tuning.scale(experience)
+        self._alpha = tuning.UNIT * tuning.smoothing(summary.experience)
         smoothed = pairs + np.float32(self._alpha)
         self._logs = np.log(smoothed[:, SPAM] / smoothed[:, HAM])
         self._known = packed(pairs) != 0
         self._read: tuple[list[float], list[float], dict[int, int], float] | None = None
         # How much spam and ham from the same origin is counted, and how much ham of the same kind.
-        last: list[list[int]] = pairs[-2:].tolist() if layout.kind else [[0, 0], [0, 0]]
-        self.origin, self.kind_ham = last[0], last[1][HAM]
+        self.origin, self.kind_ham = [0, 0], 0
+        if layout.kind:
+            start = layout.starts.item(layout.views.index(View.ORIGIN))
+            self.origin, of_kind = pairs[start : start + 2].tolist()
+            self.kind_ham = of_kind[HAM]
+        self._weights = summary.view_weights
         # The points that training goes by.
         self.views = self._weigh()
         self._is_on_a_list = layout.kind and layout.kind.standing is Standing.LIST
@@ -86,7 +88,7 @@ class Evidence:
     def guarded_views(self) -> list[float]:
         """The points that verdicts go by. The features must be in the order of the text."""
         whole, best, _, share = self._readings()
-        gain = self._gain()
+        gain = self._summary.gain
         views = [gain * (one + share * (two - one)) for one, two in zip(whole, best, strict=True)]
         if self._is_on_a_list and not self._is_new_list:
             views[View.KIND] = tuning.LIST_POINTS
@@ -120,12 +122,7 @@ class Evidence:
                 if amount:
                     read = ratios[:length]
                     points[start : start + length] += read * (amount / read.sum())
-        return points * self._gain()
-
-    def _gain(self) -> float:
-        """The first release's labels lack six views, and a few of them cannot make up for that."""
-        summary = self._summary
-        return 1 + summary.kindless_share * tuning.inexperience(summary.experience) / 4
+        return points * self._summary.gain
 
     def _readings(self) -> tuple[list[float], list[float], dict[int, int], float]:
         """The views read whole; and with each text read only as far as is worst for the sender.
@@ -138,7 +135,7 @@ class Evidence:
             whole, best, lengths, share = self.views, self.views.copy(), {}, 0.0
             leeway = tuning.leeway(self._summary.experience)
             start_of_takeover = tuning.THRESHOLD_POINTS - tuning.TAKEOVER_POINTS + leeway
-            at_most = self.points + sum([self._most - whole[view] for view in _PADDABLE])
+            at_most = self.points + sum([tuning.VIEW_LIMIT - whole[view] for view in _PADDABLE])
             # Most mail is decided either way without the cost of a second reading.
             is_open = at_most > start_of_takeover and self.points < 2 * tuning.MARGIN
             if is_open and not self._is_new_list:
@@ -175,4 +172,4 @@ class Evidence:
         return math.log((summary.ham_totals[view] + room) / (summary.spam_totals[view] + room))
 
     def _limited(self, view: int, ratio: float) -> float:
-        return tuning.VIEW_WEIGHTS[view] * self._most * math.tanh(ratio / tuning.VIEW_LIMIT)
+        return self._weights[view] * tuning.VIEW_LIMIT * math.tanh(ratio / tuning.VIEW_LIMIT)

@@ -18,8 +18,9 @@ class Model(Struct):
     summary: Summary = field(default_factory=Summary)
     segments: list[Counts] = []
 
-    def points(self, features: Features) -> float:
-        return Evidence(Layout.of(features), look_up(self.segments, features), self.summary).points
+    def is_right_about(self, features: Features, label: Label) -> bool:
+        evidence = Evidence(Layout.of(features), look_up(self.segments, features), self.summary)
+        return _clearance(evidence, label, self.summary) > 0
 
     def learn(self, features: Features, label: Label, doubted: bool) -> int:
         """Count a message as much as it needs, and say how much that was."""

@@ -80,6 +80,26 @@ class Summary(msgspec.Struct):
         return self.kindless / max(self.counted, 1)
 
     @property
+    def gain(self) -> float:
+        """From the points that training goes by to those that verdicts go by."""
+        # The first release's labels lack the later views, and a few cannot make up for that.
+        lack = self.kindless_share * max(0, 1 - self.experience / tuning.EXPERIENCED)
+        return tuning.scale(self.experience) * (1 + lack / 4)
+
+    @property
+    def view_weights(self) -> list[float]:
+        """After an upgrade, the later views wait for labels of both classes.
+
+        They would otherwise take whatever all mail has for a mark of the class that came first.
+        """
+        weights = tuning.VIEW_WEIGHTS
+        if not self.kindless:
+            return weights
+        shown = min(self.spam_totals[View.KIND], self.ham_totals[View.KIND]) / tuning.UNIT
+        share = min(1, shown / tuning.MIN_LABELS)
+        return weights[: View.SENDER] + [share * weight for weight in weights[View.SENDER :]]
+
+    @property
     def suspect_kept(self) -> float:
         """The share of the kept mail that may be spam. It takes spam labels to tell."""
         return min(1, self.kept_like_spam / max(min(self.kept, self.spam), 1))

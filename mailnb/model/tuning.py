@@ -8,9 +8,9 @@ import math
 
 from mailnb.features.hashing import View
 
-REVISION = 3
+REVISION = 4
 
-_WEIGHTS = {View.CONSISTENCY: 2.5, View.SUBJECT: 1.5, View.STRUCTURE: 0.5}
+_WEIGHTS = {View.CONSISTENCY: 2.5, View.MANNER: 2.0, View.SUBJECT: 1.5, View.STRUCTURE: 0.5}
 _UNWEIGHED = (View.SOURCE, View.ORIGIN, View.KIND)
 VIEW_WEIGHTS = [0.0 if view in _UNWEIGHED else _WEIGHTS.get(view, 1.0) for view in View]
 # No view gives more than this either way, before its weight.
@@ -23,8 +23,8 @@ UNIT = 2
 MAX_WEIGHT = 6 * UNIT
 # A label counts once if its message is this far on its own side; up to twice if less, and not at
 # all if much further.
-MARGIN = 14.0
-SOFTNESS = 2.0
+MARGIN = 16.0
+SOFTNESS = 2.5
 # A label surprises a model that leans the other way by THRESHOLD_POINTS. Up to this share of
 # surprises, a user's corrections are counted until they take.
 RELIABLE_SURPRISES = 0.01
@@ -33,7 +33,7 @@ RELIABLE_SURPRISES = 0.01
 REGULAR_KEPT = 3
 
 # Where the default threshold lies, and the scale from points to a score.
-THRESHOLD_POINTS = 7.25
+THRESHOLD_POINTS = 6.5
 POINTS_PER_SCORE = 1.6
 # The reading that ignores padding takes over from so far below the threshold.
 TAKEOVER_POINTS = 3.0
@@ -45,13 +45,16 @@ LOG_ODDS_PER_POINT = 0.45
 
 # By Standing: the share of its points that an untaught kind of mail is let off, and the share of
 # the latest spam with that standing which halves it. A tenth of today's spam looks established.
-DOUBT = (0.65, 0.65, 0.8)
+DOUBT = (0.68, 0.68, 0.82)
 FAMILIAR_SHARE = (0.07, 0.07, 0.27)
 LATEST_SPAM = 30
 # So many counted ham of the kind halve it too.
 FAMILIAR_HAM = 10
 # A known list's header speaks for every post, its spam too. This much is taken back.
 LIST_POINTS = 2.0
+
+# By this experience, smoothing has grown by one message.
+EXPERIENCED = 1000
 
 # Laid over the site's counts, each of a user's own counts this many times.
 OWN_WEIGHT_OVER_SITE = 3
@@ -66,23 +69,18 @@ def experience(spam: int, ham: int) -> float:
 
 
 def smoothing(experience: float) -> float:
-    """A young model learns fast, and an old one moves little for each label."""
-    return UNIT * (0.17 + math.sqrt(experience / 1000))
+    """In messages. A young model learns fast, and an old one moves little for each label."""
+    return 0.17 + math.sqrt(experience / EXPERIENCED)
 
 
 def scale(experience: float) -> float:
-    """A point takes ever more evidence, or the margin would starve a large model."""
-    return 1 / (1 + 0.08 * math.log1p(experience / MATURE_LABELS))
-
-
-def inexperience(experience: float) -> float:
-    """From 1 down to 0."""
-    return 1 / (1 + (experience / (2 * MATURE_LABELS)) ** 2)
+    """An old model is surer of everything, and can afford to ask more before it flags."""
+    return 1 / (1 + math.sqrt(experience / EXPERIENCED) / 6)
 
 
 def leeway(experience: float) -> float:
     """What is forgiven of the reading that ignores padding: a young model is easily misled."""
-    return 2 * TAKEOVER_POINTS * inexperience(experience)
+    return TAKEOVER_POINTS / smoothing(experience)
 
 
 def youth(spam: int, ham: int, kept: int) -> float:
@@ -91,5 +89,6 @@ def youth(spam: int, ham: int, kept: int) -> float:
     A model that has seen little ham, above all beside much spam, takes unfamiliar mail for spam.
     One that lives on kept mail has not been taught the ham that looks most like spam.
     """
-    imbalance = math.log(max(spam / max(ham, 1), 1))
-    return 80 * (1 + imbalance / 2) / (ham + 5) + 1.5 * kept / max(ham, 1)
+    ham = max(ham, 1)
+    imbalance = math.log(max(spam / ham, 1))
+    return (16 + 11 * imbalance) / math.sqrt(ham) + 0.75 * kept / ham

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from mailnb.features.hashing import View
 from mailnb.model.counts import Counts, combined, compacted
+from mailnb.model.evidence import Evidence, Layout
 from mailnb.model.lookup import look_up
 from mailnb.model.model import Model
 from mailnb.model.replay import Example, Replay
@@ -72,6 +73,7 @@ def test_a_replay_and_counting_one_by_one_keep_the_same_totals(messages):
 def test_a_summary_from_before_a_view_was_added_still_scores():
     stored = b'{"spam":20,"ham":20,"counted":9,"alpha":0.3,"spam_totals":[5],"ham_totals":[7],'
     summary = msgspec.json.decode(stored + b'"vocabulary":[3]}', type=Summary)
-    features = np.array([1, len(View) - 3 << 24], np.uint32)
+    features = np.array([1, View.MANNER << 24], np.uint32)
     assert summary.outdated
-    assert Model(summary, [Counts(features, np.array([[5, 0]] * 2, np.int16))]).points(features) > 0
+    pairs = np.array([[5, 0]] * 2, np.int16)
+    assert Evidence(Layout.of(features), pairs, summary).points > 0

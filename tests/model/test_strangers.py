@@ -72,11 +72,28 @@ def mailbox():
         (receipt(1).replace(b"shop1.test", b"gmail.com"), Kind(Standing.NONE, Form.NOTICE)),
         (message(DKIM_Signature="d=example.org"), Kind(Standing.SOME, Form.LETTER)),
         (message(List_Post="<mailto:l@example.net>"), Kind(Standing.LIST, Form.LETTER)),
+        (message(Precedence="list", List_ID="<l.example.net>"), Kind(Standing.LIST, Form.LETTER)),
+        (b"Precedence: list\r\n" + receipt(1), Kind(Standing.ESTABLISHED, Form.NOTICE)),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_kinds(raw, kind):
     assert kind_of(extract(parse(raw))) == kind
+
+
+@pytest.mark.parametrize(
+    ("client", "envelope", "standing"),
+    [
+        ("out.bank.test (dsl7.isp.test [192.0.2.7])", "x@isp.test", Standing.NONE),
+        ("out.bank.test (unknown [192.0.2.7])", "x@isp.test", Standing.NONE),
+        ("out.bank.test (out.bank.test [192.0.2.7])", "x@isp.test", Standing.SOME),
+        ("web9.hoster.test (web9.hoster.test [192.0.2.7])", "www@bank.test", Standing.SOME),
+    ],
+)
+def test_naming_a_domain_counts_only_where_something_bears_it_out(client, envelope, standing):
+    route = f"Return-Path: <{envelope}>\r\nReceived: from {client} by mx.example.org; today\r\n"
+    raw = route.encode() + page(1, "service@bank.test", "Your Bank")
+    assert kind_of(extract(parse(raw))).standing is standing
 
 
 def test_an_untaught_kind_is_unsure_and_spam_is_still_caught(mailbox):
@@ -146,10 +163,27 @@ def test_one_group_does_not_vouch_for_another_on_the_same_host():
         )
 
 
-def test_the_first_releases_labels_vouch_for_their_own_list():
-    def as_first_released(lesson):
-        return replace(lesson, features=lesson.features[lesson.features >> 24 < View.SENDER])
+def as_first_released(lesson):
+    return replace(lesson, features=lesson.features[lesson.features >> 24 < View.SENDER])
 
+
+def test_after_an_upgrade_the_later_views_wait_for_labels_of_both_classes():
+    lessons = [Lesson.of(make(n), make.__name__) for n in range(40) for make in (ham, spam)]
+    later = {view.name.lower().replace("_", " ") for view in View if view >= View.SENDER}
+
+    def speaking():
+        return later & spam_filter.explain(ALICE, spam(99)).views.keys()
+
+    with SpamFilter(":memory:") as spam_filter:
+        spam_filter.learn_many(ALICE, map(as_first_released, lessons))
+        spam_filter.settle(ALICE)
+        teach(spam_filter, "ham", map(receipt, range(20)))
+        assert not speaking()
+        teach(spam_filter, "spam", map(pitch, range(20)))
+        assert "manner" in speaking()
+
+
+def test_the_first_releases_labels_vouch_for_their_own_list():
     lessons = [Lesson.of(posted(ham(n), "choir", n), "ham") for n in range(40)]
     lessons += [Lesson.of(spam(n), "spam") for n in range(40)]
     with SpamFilter(":memory:") as spam_filter:
