@@ -33,7 +33,7 @@ RELIABLE_SURPRISES = 0.01
 REGULAR_KEPT = 3
 
 # Where the default threshold lies, and the scale from points to a score.
-THRESHOLD_POINTS = 6.5
+THRESHOLD_POINTS = 7.5
 POINTS_PER_SCORE = 1.6
 # The reading that ignores padding takes over from so far below the threshold.
 TAKEOVER_POINTS = 3.0
@@ -75,7 +75,7 @@ def smoothing(experience: float) -> float:
 
 def scale(experience: float) -> float:
     """An old model is surer of everything, and can afford to ask more before it flags."""
-    return 1 / (1 + math.sqrt(experience / EXPERIENCED) / 6)
+    return 1 / (1 + math.sqrt(experience / EXPERIENCED) / 9)
 
 
 def leeway(experience: float) -> float:
@@ -91,4 +91,4 @@ def youth(spam: int, ham: int, kept: int) -> float:
     """
     ham = max(ham, 1)
     imbalance = math.log(max(spam / ham, 1))
-    return (16 + 11 * imbalance) / math.sqrt(ham) + 0.75 * kept / ham
+    return (60 + 0.75 * kept) / ham + 10.5 * imbalance / math.sqrt(ham)
