@@ -24,10 +24,14 @@ def as_installed() -> Iterator[None]:
         yield
 
 
+def write_by_label(folder: Path, lessons: Iterable[tuple[str, bytes]]) -> None:
+    for number, (label, raw) in enumerate(lessons):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        (folder / label / f"{number:06}.eml").write_bytes(raw)
+
+
 def teach(server: Mailnb, lessons: Iterable[tuple[str, bytes]]) -> None:
     """Alice learns each label and message, by the server's own `train`."""
     with tempfile.TemporaryDirectory() as folder:
-        for number, (label, raw) in enumerate(lessons):
-            Path(folder, label).mkdir(exist_ok=True)
-            Path(folder, label, f"{number:06}.eml").write_bytes(raw)
+        write_by_label(Path(folder), lessons)
         server.run("train", "--user", ALICE, "--ham", f"{folder}/ham", "--spam", f"{folder}/spam")

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from contrib.benchmarks.releases import OURS, as_installed
+from contrib.benchmarks.releases import OURS, as_installed, write_by_label
 from contrib.benchmarks.scenarios.mail import Corpora, Errors, Message, only, spaced
 
 SIZES = {
@@ -32,9 +32,7 @@ def _run(program: Path, folder: str, *arguments: str) -> str:
 
 
 def _write(folder: str, name: str, messages: Sequence[Message]) -> None:
-    for number, message in enumerate(messages):
-        Path(folder, name, message.label).mkdir(parents=True, exist_ok=True)
-        Path(folder, name, message.label, f"{number:06}.eml").write_bytes(message.read())
+    write_by_label(Path(folder, name), ((each.label, each.read()) for each in messages))
 
 
 def _flags(program: Path, folder: str, mail: str) -> list[bool]:

@@ -63,13 +63,11 @@ def retrain(spam_filter: SpamFilter, user: str | None, track: Track = untracked)
 
     Folder state that is damaged is dropped, for sync to read afresh.
     """
-    for owner, account in damaged_accounts(db := spam_filter.db):
-        if user is None or owner == spam_filter.users.resolve(user):
-            with db.transaction(owner):
-                AccountRows(db, owner, account).forget()
-    names = names_in_use(spam_filter)
-    if user is not None:
-        names = [name for name in names if name == spam_filter.users.resolve(user)]
+    db, only = spam_filter.db, None if user is None else spam_filter.users.resolve(user)
+    for owner, account in damaged_accounts(db, only):
+        with db.transaction(owner):
+            AccountRows(db, owner, account).forget()
+    names = [name for name in names_in_use(spam_filter) if only in (None, name)]
     for name in track(names):
         spam_filter.retrain(name)
     spam_filter.update_site_model(force=user is None)

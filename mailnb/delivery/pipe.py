@@ -76,7 +76,7 @@ def filter_message(
     else:
         verdict = verdict or stamper.unscored(recipient, raw)
         sink.write(stamper.stamp(raw, recipient, verdict))
-    while piece := source.read(_PIECE_BYTES):
+    while piece := source.read(_PIECE_BYTES):  # importing shutil would slow every start
         sink.write(piece)
     sink.flush()
     if child:

@@ -101,9 +101,10 @@ def decode_state(data: bytes) -> State:
     return _decoded(data, State) if data else State()
 
 
-def damaged_accounts(db: Database) -> list[tuple[str, str]]:
-    """Reads all folder state. Gives each owner with the account."""
-    return [key for key in stored_accounts(db) if _is_damaged(db, AccountRows(db, *key))]
+def damaged_accounts(db: Database, owner: str | None = None) -> list[tuple[str, str]]:
+    """Reads all of one owner's folder state, or everyone's. Gives each owner with the account."""
+    keys = [key for key in stored_accounts(db) if owner in (None, key[0])]
+    return [key for key in keys if _is_damaged(db, AccountRows(db, *key))]
 
 
 def whose_state(owner: str) -> str:

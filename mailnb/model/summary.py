@@ -28,8 +28,9 @@ class Summary(msgspec.Struct):
     unsettled: int = 0
     # How much of that sum the first release stored, without a kind or the later views.
     kindless: int = 0
-    # Labels that the model was set against, and `balance` at the last replay.
+    # Labels that the model was set against.
     surprises: int = 0
+    # The balance of spam to ham when last counted afresh: for the site model, that of its users.
     replayed_at: float = 0.0
     # Kept mail that the model took for spam.
     kept_like_spam: int = 0
