@@ -50,7 +50,7 @@ def _suffixes_under(top: str) -> "PublicSuffixList":
 
     # The list writes its names in Unicode.
     written = top.encode(errors="replace")
-    if top.startswith("xn--"):
+    if top.startswith("xn--") and top.isascii():  # the codec raises on anything else
         written = written[4:].decode("punycode", "replace").encode(errors="replace")
     ending = b".%s\n" % written
     pieces = _suffix_list().split(ending)[:-1]

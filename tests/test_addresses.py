@@ -28,6 +28,7 @@ def test_a_domain_has_one_spelling(typed):
         ("", ""),
         ("a..b.\udc80", "a..b.\udc80"),
         ("a.b.xn--\udc80", "b.xn--\udc80"),
+        ("a.b.xn--\xff", "b.xn--\xff"),
         ("a.b.xn--99999", "b.xn--99999"),
     ],
 )

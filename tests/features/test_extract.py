@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mailnb.features import VIEWS, describe, extract
@@ -164,6 +164,25 @@ def test_any_bytes_give_distinct_named_features_grouped_by_view(raw):
     found = extract(parse(raw))
     assert sorted(describe(parse(raw))) == sorted(found.tolist())
     assert (np.diff((found >> VIEW_SHIFT).astype(int)) >= 0).all()
+
+
+LABELS = [b"a", b"co", b"xn--", b"xn--p1ai", b"xn--9", b".", b".b.", b"\xff", "я".encode(), b" ("]
+HOST_PLACES = [
+    b"From: x@%s",
+    b"Reply-To: x@%s",
+    b"Return-Path: <x@%s>",
+    b"Received: from %s (HELO x) by mx; today",
+    b"Received: from %s (a.test [192.0.2.7]) by mx; today",
+    b"Received: by %s; today",
+    b"\r\nhttps://%s/",
+]
+
+
+@given(st.lists(st.sampled_from(LABELS), max_size=5).map(b"".join))
+@example(b"xn--\xff")
+def test_any_host_name_can_be_read_wherever_it_stands(ending):
+    for place in HOST_PLACES:
+        assert features(f"Received: {RECEIVED}\r\n".encode() + place % (b"a.b." + ending) + b"\r\n")
 
 
 @pytest.mark.parametrize("name", HOSTILE)
