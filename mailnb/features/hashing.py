@@ -39,7 +39,7 @@ class View(IntEnum):
     NAME = 13
     ALL_WORDS = 14
     STANDING = 15
-    # One feature each, which is looked up and not weighed.
+    # These two have one feature each, which is looked up and not weighed.
     ORIGIN = 16
     KIND = 17
     MANNER = 18

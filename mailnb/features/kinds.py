@@ -60,6 +60,11 @@ def kind_of(features: Features) -> Kind | None:
     return KIND_FEATURES.get(features.item(place)) if place < len(features) else None
 
 
+def origin_of(features: Features) -> int:
+    """The feature for the signer, sender or list of a message that has a kind."""
+    return features.item(features.searchsorted(_KIND_START) - 1)
+
+
 def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
     values, domain = sent.values, senders.domain
     label = domain.partition(".")[0]
@@ -88,7 +93,8 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
         origin = b"list " + name.lower()
     else:
         established = (signed and (in_name or in_text)) or (signers and signs >= 3)
-        # Phishing names the domain that it forges, too. Mail without a route was written here.
+        # Phishing names the domain that it forges, but seldom troubles to fake the rest.
+        # Mail without a route was written here.
         traceable = bool(signers or senders.on_route or (sent_by_it and linked) or not sent.hops)
         standing = Standing(2 if established else int(signed or (signs >= 2 and traceable)))
         kind = Kind(standing, _form(sent, content))

@@ -10,6 +10,7 @@ from mailnb.features.hashing import Tokens, View
 from mailnb.features.senders import Senders, is_free_mail
 from mailnb.features.sent import Sent
 from mailnb.features.words import form_of, utf8
+from mailnb.mail.author import address_in
 from mailnb.mail.content import Content
 
 HOPS = 3
@@ -33,7 +34,7 @@ def manner_tokens(sent: Sent, senders: Senders, subject: str, content: Content) 
 def _route(sent: Sent) -> Iterator[str]:
     hops = [hop for hop in sent.hops if hop.sender and not hop.internal]
     for number, hop in enumerate(hops[:HOPS]):
-        yield from _client(hop.greeting, hop.name, is_last=number == 0)
+        yield from _client(hop.greeting, hop.reverse_name, is_last=number == 0)
     times = [hop.time for hop in sent.hops if hop.time is not None]
     backwards = any(earlier > later + CLOCK_SLACK_SECONDS for later, earlier in pairwise(times))
     magnitude = (max(times) - min(times)).bit_length() // 3 if times else None
@@ -62,8 +63,9 @@ def _addresses(sent: Sent, senders: Senders) -> Iterator[str]:
     relayed = domain in map(registered_domain, receivers)
     yield f"the author's domain sent it, relayed it: {senders.on_route}, {relayed}"
 
-    reply_to = sent.values.get("reply-to", b"").rpartition(b"@")[2].strip(b"> ").decode("latin-1")
-    free = is_free_mail(domain), is_free_mail(registered_domain(reply_to))
+    reply_to = sent.values.get("reply-to", b"").decode(errors="replace")
+    reply_host = address_in(reply_to).rpartition("@")[2] if reply_to else ""
+    free = is_free_mail(domain), is_free_mail(registered_domain(reply_host))
     yield f"free mail in From, Reply-To: {free}, borne out: {senders.on_route or senders.signed}"
 
     local, words = senders.address.partition("@")[0], _WORD.findall(senders.name.lower())

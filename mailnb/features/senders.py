@@ -72,7 +72,7 @@ def read_senders(message: Message, sent: Sent, content: Content) -> Senders:
         sent.return_path or "",
         list(dict.fromkeys(hosts))[:MAX_HOSTS],
         domain in map(registered_domain, signers),
-        domain in [registered_domain(hop.name) for hop in sent.hops if hop.name],
+        domain in [registered_domain(hop.reverse_name) for hop in sent.hops if hop.reverse_name],
         may_be_forged(author, message.fields),
     )
 

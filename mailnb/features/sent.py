@@ -43,7 +43,7 @@ class Hop(Struct):
     recipient: bytes
     # What the client called itself, and what the receiver's reverse DNS did, if anything.
     greeting: str
-    name: str
+    reverse_name: str
     time: int | None
     # Within one site, such as to and from a content filter. The first hop never is.
     internal: bool

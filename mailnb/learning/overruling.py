@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from mailnb.features import Features
-from mailnb.features.kinds import Form, kind_of
+from mailnb.features.kinds import Form, kind_of, origin_of
 from mailnb.store.tables.ledger import Entry
 
 Source = tuple[int, int]
@@ -25,7 +25,7 @@ def _source_of(entry: Entry, features: Features) -> Source | None:
     towards_spam = (entry.label == "spam") == bool(entry.strong)
     if towards_spam and not (kind.form is Form.NEWSLETTER and (entry.strong or entry.kept)):
         return None
-    return entry.sender, features.item(-2)
+    return entry.sender, origin_of(features)
 
 
 def overruled(entries: Sequence[Entry], features: Mapping[bytes, Features]) -> list[Entry]:

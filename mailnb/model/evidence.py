@@ -127,9 +127,10 @@ class Evidence:
     def _readings(self) -> tuple[list[float], list[float], dict[int, int], float]:
         """The views read whole; and with each text read only as far as is worst for the sender.
 
-        Added words cannot lower the second reading. The first ranks ordinary mail better, so the
-        second takes over only as it nears the threshold. Also gives how far each text was read,
-        and the second reading's share.
+        Added words cannot lower a text's second reading. The first ranks ordinary mail better, so
+        the second takes over only as it nears the threshold. That goes by unscaled points, and
+        so comes sooner in an old model, which is not easily misled. Also gives how far each text
+        was read, and the second reading's share.
         """
         if self._read is None:
             whole, best, lengths, share = self.views, self.views.copy(), {}, 0.0
@@ -144,10 +145,10 @@ class Evidence:
                         beginnings = self._ratios(view, start, size).cumsum() / _ROOTS[1 : size + 1]
                         lengths[view] = int(beginnings.argmax()) + 1
                         best[view] = self._limited(view, max(beginnings.item(lengths[view] - 1), 0))
-                gain = sum(best) - self.points
+                rise = sum(best) - self.points
                 nearness = (sum(best) - start_of_takeover) / tuning.TAKEOVER_POINTS
-                if gain > leeway and nearness > 0:
-                    share = min(1.0, nearness) * (1 - leeway / gain)
+                if rise > leeway and nearness > 0:
+                    share = min(1.0, nearness) * (1 - leeway / rise)
             self._read = whole, best, lengths, share
         return self._read
 

@@ -36,7 +36,7 @@ def hop(client, server="(Postfix)", time="10:00:00 +0000"):
 )
 def test_each_servers_way_of_naming_its_client(client, server, greeting, name):
     (read,) = as_sent(parse(hop(client, server) + message()).fields).hops
-    assert (read.greeting, read.name) == (greeting, name)
+    assert (read.greeting, read.reverse_name) == (greeting, name)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_letter_and_a_scam():
     scam = message(
         "You get 40% of $9,000,000.",
         From="Claims Office <x81@example.net>",
-        Reply_To="<x81@gmail.com>",
+        Reply_To="x81@gmail.com (Claims Office)",
         To='"alice" <alice@example.org>',
         Subject="URGENT NOTICE!!",
     )

@@ -43,3 +43,26 @@ def test_junking_a_forgery_leaves_a_colleagues_mail_counted(spam_filter):
     forged = message("Buy gift cards.", From="dora@choir.test", List_Unsubscribe="<x>")
     spam_filter.learn(ALICE, forged, "spam")
     assert counted(spam_filter, letter)
+
+
+def issue(number, more="", signer="garden.test"):
+    return message(
+        f"Garden news {number}: roses, tulips, compost and hedges. {more}",
+        From="Garden <news@garden.test>",
+        Subject=f"Garden {number}",
+        List_Unsubscribe="<https://garden.test/leave>",
+        DKIM_Signature=f"d={signer}",
+    )
+
+
+def test_a_rescue_overrules_the_senders_weak_spam_whatever_it_says(spam_filter):
+    spam_filter.learn(ALICE, issue(0), "spam", strong=False)
+    assert counted(spam_filter, issue(0))
+    spam_filter.learn(ALICE, issue(1, "Any questions? Only $5!"), "ham")
+    assert not counted(spam_filter, issue(0))
+
+
+def test_junking_a_forged_issue_leaves_the_signed_ones_counted(spam_filter):
+    spam_filter.learn(ALICE, issue(0), "ham", strong=False)
+    spam_filter.learn(ALICE, issue(1, signer="forger.test"), "spam")
+    assert counted(spam_filter, issue(0))

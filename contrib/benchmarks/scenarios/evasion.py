@@ -96,6 +96,9 @@ def padding(corpora: Corpora) -> Iterator[str]:
             raw, "", " ".join(random.choice(passages))
         ),
         "300 hammiest words, hidden": lambda raw: _edited(raw, "", words(), hidden=True),
+        "its subject, questions and 300 hammiest words": lambda raw: _edited(
+            raw, "", f"{_plain_subject(raw)}? Yes? {words()}"
+        ),
         "20 KB of headers first": lambda raw: junk + _edited(raw, "", ""),
         "20 KB of CSS first": lambda raw: _edited(raw, css, ""),
         "300 hammiest words first, visible": lambda raw: _edited(raw, words() + "\n", ""),
@@ -104,6 +107,10 @@ def padding(corpora: Corpora) -> Iterator[str]:
         for name, attack in attacks.items():
             missed = sum(not spam_filter.score(USER, attack(m.read())).is_spam for m in spam)
             yield f"{name}: spam missed {share(missed, len(spam))}"
+
+
+def _plain_subject(raw: bytes) -> str:
+    return " ".join(re.findall(r"\w+", parse(raw).header("subject")))
 
 
 def _hammiest(messages: list[Message]) -> list[str]:
