@@ -4,7 +4,10 @@ from functools import cache
 
 from mailnb import SpamFilter
 from mailnb.demo.samples import sample
+from mailnb.features import VIEWS, describe
+from mailnb.features.hashing import VIEW_SHIFT
 from mailnb.learning.lesson import Lesson
+from mailnb.mail.mime import parse
 
 ALICE = "alice@example.org"
 BOB = "bob@example.org"
@@ -43,6 +46,12 @@ def message(body="Hello.", **headers):
     if isinstance(body, str):
         body = "".join(f"{line}\r\n" for line in body.splitlines()).encode()
     return head.encode() + b"\r\n" + body
+
+
+def names(raw, view):
+    """The text of each of a message's features in that view."""
+    described = describe(parse(raw)).items()
+    return {name for feature, name in described if VIEWS[feature >> VIEW_SHIFT] == view}
 
 
 def train(spam_filter, user=ALICE, each=30):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from mailnb.addresses import registered_domain
+from mailnb.features.body import SUBJECT_CHARS
 from mailnb.features.hashing import Tokens, View
 from mailnb.features.senders import Senders, is_free_mail
 from mailnb.features.sent import Sent
@@ -14,7 +15,6 @@ from mailnb.mail.author import address_in
 from mailnb.mail.content import Content
 
 HOPS = 3
-SUBJECT_CHARS = 200
 # Clocks that are set honestly differ by less.
 CLOCK_SLACK_SECONDS = 300
 
@@ -34,7 +34,7 @@ def manner_tokens(sent: Sent, senders: Senders, subject: str, content: Content) 
 def _route(sent: Sent) -> Iterator[str]:
     hops = [hop for hop in sent.hops if hop.sender and not hop.internal]
     for number, hop in enumerate(hops[:HOPS]):
-        yield from _client(hop.greeting, hop.reverse_name, is_last=number == 0)
+        yield from _client_facts(hop.greeting, hop.reverse_name, is_last=number == 0)
     times = [hop.time for hop in sent.hops if hop.time is not None]
     backwards = any(earlier > later + CLOCK_SLACK_SECONDS for later, earlier in pairwise(times))
     magnitude = (max(times) - min(times)).bit_length() // 3 if times else None
@@ -42,7 +42,7 @@ def _route(sent: Sent) -> Iterator[str]:
 
 
 @lru_cache(maxsize=1024)
-def _client(greeting: str, name: str, is_last: bool) -> tuple[str, ...]:
+def _client_facts(greeting: str, name: str, is_last: bool) -> tuple[str, ...]:
     """A mail server greets with its name. A hijacked home computer's name is its address."""
     place = "last" if is_last else "earlier"
     is_address = greeting.strip("[]").replace(".", "").isdigit()

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mailnb.features import VIEWS, describe, extract
+from mailnb.features import describe, extract
 from mailnb.features.hashing import VIEW_SHIFT
 from mailnb.features.words import words_of
 from mailnb.mail.mime import parse
 from mailnb.mail.splice import rename_headers
-from testbed.mail import message
+from testbed.mail import message, names
 from testbed.samples.hostile import HOSTILE
 
 RECEIVED = (
@@ -22,11 +22,6 @@ RAW = f"Received: {RECEIVED}\r\n".encode() + message(
 
 def features(raw):
     return extract(parse(raw)).tolist()
-
-
-def names(raw, view):
-    described = describe(parse(raw)).items()
-    return {name for feature, name in described if VIEWS[feature >> VIEW_SHIFT] == view}
 
 
 @pytest.mark.parametrize(

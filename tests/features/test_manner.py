@@ -1,17 +1,14 @@
 import pytest
 
-from mailnb.features import describe
-from mailnb.features.hashing import VIEW_SHIFT, View
 from mailnb.features.sent import as_sent
 from mailnb.mail.mime import parse
-from testbed.mail import message
+from testbed.mail import message, names
 
 NAME, GREETING = "out.example.net", "hello.example.net"
 
 
 def facts(raw):
-    described = describe(parse(raw)).items()
-    return {name for feature, name in described if feature >> VIEW_SHIFT == View.MANNER}
+    return names(raw, "manner")
 
 
 def hop(client, server="(Postfix)", time="10:00:00 +0000"):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.features import extract
+from mailnb.features import VIEWS, extract
 from mailnb.features.hashing import View
 from mailnb.features.kinds import Form, Kind, Standing, kind_of
 from mailnb.learning.lesson import Lesson
@@ -169,7 +169,7 @@ def as_first_released(lesson):
 
 def test_after_an_upgrade_the_later_views_wait_for_labels_of_both_classes():
     lessons = [Lesson.of(make(n), make.__name__) for n in range(40) for make in (ham, spam)]
-    later = {view.name.lower().replace("_", " ") for view in View if view >= View.SENDER}
+    later = set(VIEWS[View.SENDER :])
 
     def speaking():
         return later & spam_filter.explain(ALICE, spam(99)).views.keys()
