@@ -22,8 +22,9 @@ STORAGE_PLUGINS = {"mail_crypt", "quota", "zlib", "mail_compress", "replication"
 def check_dovecot(settings: Settings) -> Iterator[Finding]:
     socket = settings.serve.next_hop and parse_destination(settings.serve.next_hop).address.path
     # A running Dovecot keeps a link to its configuration beside its sockets.
-    if not socket or not (file := Path(socket).with_name("dovecot.conf")).is_symlink():
+    if not socket or not (link := Path(socket).with_name("dovecot.conf")).is_symlink():
         return
+    file = link.resolve()  # doveconf would look for included files beside the link
     try:
         imap, lmtp = (_plugins(file, protocol) for protocol in ("imap", "lmtp"))
         limit = imap_limit(partial(_ask, file, "-f", "protocol=imap"))

@@ -283,7 +283,10 @@ def test_inbox_mail_without_a_verdict_is_noticed(site):
 
 def test_a_plugin_that_delivery_lacks_and_a_low_imap_limit_are_noticed(site):
     def findings(extra):
-        with Dovecot([ALICE, BOB], extra=extra) as dovecot:
+        # As on Debian, the configuration includes files by a relative path.
+        dovecot = Dovecot([ALICE, BOB], extra="!include local*.conf")
+        dovecot.write("local.conf", extra)
+        with dovecot:
             dovecot.master_password_file.chmod(0o600)
             site.configure(
                 f'[serve]\nnext_hop = "lmtp://unix:{dovecot.lmtp_socket}"\n[sync.server]\n'
