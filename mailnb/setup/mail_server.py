@@ -208,11 +208,14 @@ class MailServer:
         return logins
 
     def _test_address(self) -> str:
-        route, forwarding = self._route, forward_files()
+        route, forwarding, origin = self._route, forward_files(), self._postfix.origin
+        # A test to another domain would give a bare login two addresses in the record, and mailnb
+        # could then not tell that either is theirs.
+        domains = sorted(route.domains, key=lambda domain: domain.lower() != origin)
         # Where there are both kinds, the bare logins are the machine's accounts, and not in use.
         addresses = [login for login in self._logins if "@" in login] or [
             f"{login}@{domain}"
-            for domain in route.domains[:1]
+            for domain in domains[:1]
             for login in self._logins
             if login not in forwarding
         ]

@@ -4,8 +4,9 @@ import pwd
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from mailnb.setup.edits import Addition, Edit, File, Parameters, Run, main_cf
+from mailnb.setup.edits import Addition, Edit, File, Parameters, Run, main_cf, read
 from mailnb.setup.host import BY_HAND, Host, SetupError, is_person
 from mailnb.setup.shipped import shipped
 
@@ -49,6 +50,14 @@ class Postfix:
         own = re.findall(r"\bmessage_size_limit ?= ?(\d+)", "\n".join(self._services))
         limits = [int(limit) for limit in (self.values["message_size_limit"], *own)]
         return max(limits) if all(limits) else None
+
+    @property
+    def origin(self) -> str:
+        """The domain of the accounts' own addresses. Debian names a file that holds it."""
+        name = self.values["myorigin"]
+        if name.startswith("/"):
+            name = (read(Path(name)) or b"").decode(errors="replace")
+        return name.strip().lower()
 
     def mentions(self, port: int) -> bool:
         texts = (*self.values.values(), *self._services)

@@ -169,6 +169,16 @@ def test_accounts_whose_mail_postfix_delivered_by_itself(person, main, folder):
         assert "status=bounced" not in site.postfix.log()
 
 
+@pytest.mark.parametrize("origin", ["Example.org", "{dir}/mailname"])
+def test_the_test_messages_go_to_the_domain_that_people_use(person, origin):
+    """Once mail has come for two addresses of one login, neither is known to be its own."""
+    main = f"mydestination = mail.example.org, example.org\nmyorigin = {origin}"
+    site = site_of_accounts(main)
+    site.dovecot.write("mailname", "example.org\n")
+    with site:
+        assert "Send nobody@example.org a test" in site.setup("--dry-run")
+
+
 def test_mail_is_not_moved_from_where_people_read_it(person, monkeypatch):
     monkeypatch.setattr(round_trip, "WAIT_SECONDS", 0.5)
     with site_of_accounts("mail_spool_directory = {dir}/spool") as site:
