@@ -14,13 +14,12 @@ import re
 import struct
 import sys
 import zlib
-from contextlib import suppress
 from pathlib import Path
 
 import atheris
 import msgspec
 
-with atheris.instrument_imports(include=["mailnb", "aiosmtpd"]):
+with atheris.instrument_imports(include=["mailnb"]):
     from mailnb import SpamFilter
     from mailnb.delivery import log, milter, spamd
     from mailnb.delivery.decision import Heading
@@ -51,7 +50,7 @@ MAIL = b"X-Spam-Flag: YES\r\nMessage-ID: <1@x>\r\nReceived: by x\r\n id 1\r\n\r\
 
 
 class Scripted(Service):
-    async def score(self, recipients, renamed, sender, rest=b""):
+    async def score(self, recipients, renamed, sender, rest=b"", *, own_server=True):
         verdict = Verdict(len(renamed) % 11, 0.5)
         return [verdict if r.wants_verdict else None for r in recipients], Heading.of(renamed)
 
@@ -110,6 +109,8 @@ class InMemory(asyncio.Transport):
     def write_eof(self):
         pass
 
+    pause_reading = resume_reading = write_eof
+
 
 class LogCheck(logging.Handler):
     """The server catches a session's exceptions, so they show only here."""
@@ -137,8 +138,7 @@ async def talk(factory, data):
         protocol.data_received(data[len(data) // 2 :])
         protocol.eof_received()
     for task in asyncio.all_tasks() - {asyncio.current_task()}:
-        with suppress(asyncio.CancelledError):  # how aiosmtpd ends when its client has gone
-            await task
+        await task
     assert not faults, faults
     assert transport.closed and not service.limits.clients and not service.limits.bytes_held
     return bytes(transport.written)
@@ -220,7 +220,6 @@ def main():
     target, *arguments = sys.argv[1:]
     logging.basicConfig(level=logging.INFO, handlers=[LogCheck()])
     log.write_line = log.log.info
-    logging.getLogger("mail.log").setLevel(logging.CRITICAL)
     if not any(Path(argument).is_file() for argument in arguments):
         folders = [Path(argument) for argument in arguments if not argument.startswith("-")]
         if not folders:

@@ -28,8 +28,6 @@ def start_logging() -> None:
     """No time stamps: the journal, or whatever else keeps stderr, adds its own."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     log.setLevel(logging.INFO)
-    # aiosmtpd logs a client's text as it came.
-    logging.getLogger("mail.log").setLevel(logging.CRITICAL)
 
 
 def write_line(line: str) -> None:

@@ -9,8 +9,8 @@ import ssl
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
 
+from mailnb.delivery.wire.connection import Connection
 from mailnb.settings.endpoints import Address
 
 # An unused connection holds one of the next hop's few processes, so it is soon closed.
@@ -39,20 +39,15 @@ class Reply:
         return f"{self.code} {_UNPRINTABLE.sub('?', ' '.join(self.lines)[:400])}"
 
 
-class SmtpLink(asyncio.Protocol):
-    _transport: asyncio.Transport
-
+class SmtpLink(Connection):
     def __init__(self, timeout: float) -> None:
-        self._loop = asyncio.get_running_loop()
+        super().__init__()
         self._timeout = timeout
         self._partial_line = ""
         self._lines: list[str] = []
         self._size = 0
         self._expected = 1  # the greeting
         self._replies: list[Reply] = []
-        self._waiter: asyncio.Future[None] | None = None
-        self._paused = False
-        self._active = time.monotonic()
         self.extensions: dict[str, str] = {}
         self.timed_out = False
         # Why it was closed.
@@ -64,9 +59,9 @@ class SmtpLink(asyncio.Protocol):
         try:
             async with asyncio.timeout(timeout):
                 if address.path:
-                    await link._loop.create_unix_connection(lambda: link, address.path)
+                    await link.loop.create_unix_connection(lambda: link, address.path)
                 else:
-                    await link._loop.create_connection(lambda: link, address.host, address.port)
+                    await link.loop.create_connection(lambda: link, address.host, address.port)
         except OSError as error:
             raise SmtpLinkError(f"cannot connect ({error.strerror or 'timed out'})") from error
         [greeting] = await link._collect(1)
@@ -90,22 +85,20 @@ class SmtpLink(asyncio.Protocol):
         if not reply.ok or self.closed or self._size or self._partial_line:
             raise self.fail(f"it answered STARTTLS with {reply}")
         # The connection is waiting for the handshake, so it must not be closed as idle.
-        self._waiter = self._loop.create_future()
+        self.wait()
         try:
-            secure = await self._loop.start_tls(
-                self._transport, self, context, server_hostname=name
-            )
+            secure = await self.loop.start_tls(self.transport, self, context, server_hostname=name)
         except OSError as error:
             self.fail("TLS failed")
             raise SmtpLinkError(f"TLS failed ({error or 'connection lost'})") from error
         finally:
-            self._waiter = None
-        self._transport = secure or self._transport
+            self.wake()
+        self.transport = secure or self.transport
 
     async def ask(self, commands: Sequence[str]) -> list[Reply]:
         if len(commands) > 1 and "PIPELINING" not in self.extensions:  # RFC 2920
             return [(await self.ask([command]))[0] for command in commands]
-        self._write(("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape"))
+        self.write(("\r\n".join(commands) + "\r\n").encode(errors="surrogateescape"))
         self._expected = len(commands)
         return await self._collect(len(commands))
 
@@ -115,9 +108,9 @@ class SmtpLink(asyncio.Protocol):
             for number, chunk in enumerate(chunks):
                 if number:
                     await asyncio.sleep(0)  # other mail keeps flowing beside a large message
-                while self._paused and not self.closed:
-                    await self._wait()
-                self._write(chunk)
+                while self.paused and not self.closed:
+                    await self.wait()
+                self.write(chunk)
             self._expected = replies
             return await self._collect(replies)
         except SmtpLinkError:
@@ -125,35 +118,26 @@ class SmtpLink(asyncio.Protocol):
 
     def quit(self) -> None:
         if not self.closed:
-            if self._expected or self._paused:
+            if self._expected or self.paused:
                 self.fail("abandoned")
             else:
-                self._transport.write(b"QUIT\r\n")
-                self._transport.close()
+                self.transport.write(b"QUIT\r\n")
+                self.transport.close()
                 self.closed = "unused"
 
     def fail(self, why: str) -> SmtpLinkError:
         if not self.closed:
             self.closed = why
-            self._transport.abort()
-            self._wake()
+            self.transport.abort()
+            self.wake()
         return SmtpLinkError(self.closed)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._active = time.monotonic()
-        self._loop.call_later(TICK_SECONDS, self._tick)
+        super().connection_made(transport)
+        self.loop.call_later(TICK_SECONDS, self._tick)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail(f"the connection broke ({exc})" if exc else "it closed the connection")
-
-    def pause_writing(self) -> None:
-        self._paused = True
-
-    def resume_writing(self) -> None:
-        self._paused = False
-        if not self._expected:
-            self._wake()
 
     def data_received(self, data: bytes) -> None:
         *lines, self._partial_line = (self._partial_line + data.decode("latin-1")).split("\n")
@@ -172,42 +156,30 @@ class SmtpLink(asyncio.Protocol):
         if line[3:4] != "-":
             self._replies.append(Reply(int(line[:3]), self._lines))
             self._lines, self._size = [], 0
-            self._active = time.monotonic()
+            self.active = time.monotonic()
             self._expected -= 1
             if not self._expected:
-                self._wake()
+                self.wake()
 
-    def _write(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         if self.closed:
             raise SmtpLinkError(self.closed)
-        self._active = time.monotonic()
-        self._transport.write(data)
+        super().write(data)
 
     async def _collect(self, count: int) -> list[Reply]:
         while len(self._replies) < count:
             if self.closed:
                 raise SmtpLinkError(self.closed)
-            await self._wait()
+            await self.wait()
         replies, self._replies = self._replies, []
         return replies
 
-    async def _wait(self) -> None:
-        self._waiter = self._loop.create_future()
-        try:
-            await self._waiter
-        finally:
-            self._waiter = None
-
-    def _wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
-
     def _tick(self) -> None:
-        quiet = time.monotonic() - self._active
-        if self._waiter and quiet > self._timeout:
+        quiet = time.monotonic() - self.active
+        if self.waiting and quiet > self._timeout:
             self.timed_out = True
             self.fail("no answer within serve.next_hop_timeout")
-        elif not self._waiter and quiet > UNUSED_SECONDS:
+        elif not self.waiting and quiet > UNUSED_SECONDS:
             self.quit()
         elif not self.closed:
-            self._loop.call_later(TICK_SECONDS, self._tick)
+            self.loop.call_later(TICK_SECONDS, self._tick)

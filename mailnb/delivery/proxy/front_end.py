@@ -5,10 +5,9 @@ Its only 5xx to well-formed mail is the 552 with which SMTP answers a message th
 
 import io
 import ssl
+import time
 from dataclasses import dataclass
 from typing import Self
-
-from aiosmtpd.smtp import syntax
 
 from mailnb.delivery.limits import refuse
 from mailnb.delivery.nexthop.factory import hostname, next_hop
@@ -17,7 +16,7 @@ from mailnb.delivery.nexthop.smtp_client import Reply
 from mailnb.delivery.proxy.copies import deliver, one_reply
 from mailnb.delivery.proxy.session import Session
 from mailnb.delivery.service import Service
-from mailnb.delivery.wire.dotstuff import CHUNK_BYTES, DataDecoder
+from mailnb.delivery.wire.dotstuff import DataDecoder
 from mailnb.delivery.wire.envelope import (
     XFORWARD_NAMES,
     CommandError,
@@ -30,6 +29,7 @@ from mailnb.delivery.wire.tls import listener_context
 from mailnb.settings import Settings
 
 NO_ROOM = "452 4.3.1 Too much mail in flight, try again later"
+_VERBS = ("MAIL", "RCPT", "DATA", "QUIT", "XFORWARD", "RSET", "NOOP", "STARTTLS", "VRFY", "HELP")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,118 +57,137 @@ class Proxy:
 
 
 class SmtpProxy(Session):
-    VERBS: tuple[str, ...] = (*Session.VERBS, "HELO", "EHLO", "MAIL", "RCPT", "DATA", "XFORWARD")
+    VERBS: tuple[str, ...] = ("HELO", "EHLO", *_VERBS)
     VIA = "smtp"
     SIZE = "SIZE {}"
     TOO_LARGE = "552 5.3.4 The message is larger than the size limit"
 
     def __init__(self, proxy: Proxy) -> None:
-        super().__init__(proxy.service, proxy.route.hostname, proxy.route.tls)
+        super().__init__(proxy.service, proxy.route.hostname)
         self._proxy = proxy
+        self._tls = proxy.route.tls
+        self._greeted = False
         self._forwarded: dict[str, str] = {}
         self._current: tuple[Envelope, Transaction] | None = None
         self._room = 0
 
-    @syntax("EHLO hostname")
+    async def smtp_HELO(self, hostname: str) -> None:
+        self._greet(hostname)
+        self.reply(f"250 {self.hostname}")
+
     async def smtp_EHLO(self, hostname: str) -> None:
-        assert self.session
-        if not hostname:
-            return await self.push("501 5.5.4 Give your host name")
-        self._set_rset_state()
-        self.session.host_name = hostname
-        self.working = True
+        self._greet(hostname)
         passed_on = await self._proxy.route.hop.extensions()
-        self.working = False
         lines = [
             self.hostname,
             "PIPELINING",
             self.SIZE.format(self.service.settings.serve.max_message_bytes),
             *(name for name in EXTENSIONS if name in passed_on),
-            *(["STARTTLS"] if self.tls_context and not self.secure else []),
+            *(["STARTTLS"] if self._tls and not self.secure else []),
             f"XFORWARD {' '.join(XFORWARD_NAMES)}",
         ]
-        await self.push("".join(f"250-{line}\r\n" for line in lines) + "250 ENHANCEDSTATUSCODES")
+        self.reply("250-" + "\r\n250-".join(lines) + "\r\n250 ENHANCEDSTATUSCODES")
 
-    @syntax("XFORWARD attribute=value...")
-    async def smtp_XFORWARD(self, arg: str | None) -> None:
+    async def smtp_STARTTLS(self, _: str) -> None:
+        if not self._tls or self.secure:
+            raise CommandError("454 4.7.0 TLS is not available")
+        self.reset()
+        self._greeted = False
+        await self.start_tls(self._tls)
+
+    async def smtp_XFORWARD(self, argument: str) -> None:
         if self._current:
-            return await self.reply("503 5.5.1 A message is in progress")
-        try:
-            self._forwarded |= parse_xforward(arg or "")
-        except CommandError as error:
-            return await self.reply(str(error))
-        await self.reply("250 2.0.0 OK")
+            raise CommandError("503 5.5.1 A message is in progress")
+        self._forwarded |= parse_xforward(argument)
+        self.reply("250 2.0.0 OK")
 
-    @syntax("MAIL FROM:<address>")
-    async def smtp_MAIL(self, arg: str | None) -> None:
+    async def smtp_MAIL(self, argument: str) -> None:
         """The next hop is asked along with the first recipient, which saves a round trip."""
-        if not (self.session and self.session.host_name):
-            return await self.reply("503 5.5.1 Say hello first")
+        if not self._greeted:
+            raise CommandError("503 5.5.1 Say hello first")
         if self._current:
-            return await self.reply("503 5.5.1 A message is in progress")
+            raise CommandError("503 5.5.1 A message is in progress")
         if self._proxy.route.tls_required and not self.secure:
             # Not RFC 3207's 530: a client that is set up wrongly would bounce all its mail.
             refuse("tls", "deferred a client that did not start TLS")
-            return await self.reply("451 4.7.0 Must issue a STARTTLS command first")
-        try:
-            sender = parse_mail(arg or "")
-        except CommandError as error:
-            return await self.reply(str(error))
+            raise CommandError("451 4.7.0 Must issue a STARTTLS command first")
+        sender = parse_mail(argument)
         # Room for a declared size is set aside now, so the message is not turned away half sent.
         self._room = 0
         if refusal := self._make_room(int(sender.parameters.get("SIZE", 0))):
-            return await self.reply(refusal)
+            raise CommandError(refusal)
         envelope = Envelope(sender, self._forwarded)
         self._current = envelope, self._proxy.route.hop.transaction(envelope)
         self.client.begin()
-        await self.reply("250 2.1.0 OK")
+        self.reply("250 2.1.0 OK")
 
-    @syntax("RCPT TO:<address>")
-    async def smtp_RCPT(self, arg: str | None) -> None:
+    async def smtp_RCPT(self, argument: str) -> None:
         if not self._current:
-            return await self.reply("503 5.5.1 Send MAIL first")
+            raise CommandError("503 5.5.1 Send MAIL first")
         envelope, transaction = self._current
-        try:
-            recipient = parse_rcpt(arg or "")
-        except CommandError as error:
-            return await self.reply(str(error))
+        recipient = parse_rcpt(argument)
         if len(envelope.recipients) >= self.service.settings.serve.max_recipients:
             refuse("max_recipients", "deferred a recipient")
-            return await self.reply("452 4.5.3 Too many recipients")
+            raise CommandError("452 4.5.3 Too many recipients")
         if envelope.recipients and self.VIA == "smtp" and self._proxy.route.hop.answers_each:
             # SMTP has one reply for all recipients. If one of several mailboxes were full, the
             # others would get another copy at every retry.
-            return await self.reply("452 4.5.3 One recipient at a time")
-        if not self.client.hold(len(arg or "")):
+            raise CommandError("452 4.5.3 One recipient at a time")
+        if not self.client.hold(len(argument)):
             return self.hang_up("421 4.3.1 Too much mail in flight, try again later")
-        self.working = True
         reply = await transaction.check(recipient)
-        self.working = False
         if reply.ok:
             envelope.recipients.append(recipient)
-        await self.reply(str(reply))
+        self.reply(str(reply))
 
-    @syntax("DATA")
-    async def smtp_DATA(self, arg: str | None) -> None:
+    async def smtp_DATA(self, argument: str) -> None:
         if not self._current or not self._current[0].recipients:
-            return await self.push("503 5.5.1 No recipient was accepted")
-        if arg:
-            return await self.push("501 5.5.4 DATA takes no argument")
-        await self.push("354 End the message with <CR><LF>.<CR><LF>")
+            raise CommandError("503 5.5.1 No recipient was accepted")
+        if argument:
+            raise CommandError("501 5.5.4 DATA takes no argument")
+        self.reply("354 End the message with <CR><LF>.<CR><LF>", now=True)
         envelope, transaction = self._current
         try:
             await self._relay(envelope, transaction)
         except CommandError as refusal:
             for _ in range(len(envelope.recipients) if self.VIA == "lmtp" else 1):
-                await self.push(str(refusal))
-        self.working = False
-        self._set_rset_state()
+                self.reply(str(refusal))
+        self.reset()
+
+    async def smtp_RSET(self, _: str) -> None:
+        self.reply("250 2.0.0 OK")
+        self.reset()
+
+    async def smtp_NOOP(self, _: str) -> None:
+        self.reply("250 2.0.0 OK")
+
+    async def smtp_VRFY(self, _: str) -> None:
+        self.reply("252 2.0.0 Send some mail and see")
+
+    async def smtp_HELP(self, _: str) -> None:
+        self.reply(f"250 2.0.0 Commands: {' '.join(self.VERBS)}")
+
+    async def smtp_QUIT(self, _: str) -> None:
+        self.hang_up("221 2.0.0 Bye")
+
+    def reset(self) -> None:
+        self._forwarded = {}
+        if self._current:
+            self._current[1].close()
+            self._current = None
+            self.client.end()
+
+    def _greet(self, hostname: str) -> None:
+        if not hostname:
+            raise CommandError("501 5.5.4 Give your host name")
+        self.reset()
+        self._greeted = True
 
     async def _relay(self, envelope: Envelope, transaction: Transaction) -> None:
         replies: list[Reply] = []
 
         def wanted() -> bool:
-            return not self.gone and all(reply.code // 100 != 4 for reply in replies)
+            return not self.transport.is_closing() and all(r.code // 100 != 4 for r in replies)
 
         # No variable holds the message here, so its memory is freed once a renamed copy is made.
         async for reply in deliver(
@@ -176,10 +195,10 @@ class SmtpProxy(Session):
         ):
             if self.VIA == "smtp":
                 replies.append(reply)
-            elif not self.gone:  # RFC 2033 §4.2: one reply for each accepted recipient.
-                self._write(str(reply))
+            else:  # RFC 2033 §4.2: one reply for each accepted recipient.
+                self.reply(str(reply), now=True)
         if replies:
-            await self.push(str(one_reply(replies)))
+            self.reply(str(one_reply(replies)), now=True)
 
     async def _read(self) -> bytes:
         """A message that meets a limit is read to its end and dropped, with a CommandError."""
@@ -187,19 +206,18 @@ class SmtpProxy(Session):
         message = io.BytesIO()
         refusal = None
         while decoder.rest is None:
-            received = await self._reader.read(CHUNK_BYTES)
-            if not received:
-                raise ConnectionResetError
-            self._reset_timeout()
-            piece = decoder.feed(received)
+            while not self.unread:
+                await self.more()
+            self.active = time.monotonic()
+            piece = decoder.feed(self.unread)
+            self.unread.clear()
             if not refusal:
                 message.write(piece)
                 if refusal := self._make_room(message.tell()):
                     message.close()
-        self.unread[:0] = decoder.rest
+        self.unread += decoder.rest
         if refusal:
             raise CommandError(refusal)
-        self.working = True
         return message.getvalue()
 
     def _make_room(self, size: int) -> str | None:
@@ -211,23 +229,14 @@ class SmtpProxy(Session):
         more, self._room = size - self._room, max(size, self._room)
         return None if more <= 0 or self.client.hold(more) else NO_ROOM
 
-    def _set_rset_state(self) -> None:
-        self._forwarded = {}
-        if self._current:
-            self._current[1].close()
-            self._current = None
-            self.client.end()
-
 
 class LmtpProxy(SmtpProxy):
     # RFC 2033 §4.1: LHLO replaces HELO and EHLO.
-    VERBS = ("LHLO", *(verb for verb in SmtpProxy.VERBS if verb not in ("HELO", "EHLO")))
+    VERBS = ("LHLO", *_VERBS)
     VIA = "lmtp"
     # The mail server has already accepted the message, and would bounce it if told of a size limit.
     # With a temporary refusal, it stays in the queue until the limit is raised.
     SIZE = "SIZE"
     TOO_LARGE = "452 4.3.4 The message is larger than mailnb's serve.max_message_bytes"
 
-    @syntax("LHLO hostname")
-    async def smtp_LHLO(self, hostname: str) -> None:
-        await self.smtp_EHLO(hostname)
+    smtp_LHLO = SmtpProxy.smtp_EHLO

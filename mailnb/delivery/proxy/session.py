@@ -1,183 +1,155 @@
-"""aiosmtpd's session, made safe to relay through: its connection, clock and failure handling.
+"""A client's SMTP or LMTP connection: reads its commands, sends the replies and keeps its clock.
 
-As shipped it answers an exception with a 500, and cancels a relay when the client half-closes or
-its timer runs out. Here a fault is a 421, and a delivery that has begun is never cut short.
+A fault of ours is a 421. A delivery that has begun is never cut short, even if the client leaves.
 """
 
 import asyncio
 import ssl
 import time
-from collections import defaultdict
-from contextlib import suppress
-from typing import Any, cast
 
-import aiosmtpd.smtp
-from aiosmtpd.smtp import SMTP, syntax
-
-from mailnb.delivery.limits import Client, host_of, refuse
+from mailnb.delivery.limits import host_of, refuse
 from mailnb.delivery.log import complain, fault
 from mailnb.delivery.service import Service
+from mailnb.delivery.wire.connection import Connection
+from mailnb.delivery.wire.envelope import CommandError
 
 MAX_COMMAND_BYTES = 8 << 10
+MAX_UNREAD_BYTES = 128 << 10
 MAX_HELD_REPLIES = 100
+MAX_UNKNOWN_COMMANDS = 5
+HANDSHAKE_SECONDS = 60
 CLOSE_SECONDS = 5
 
-# It runs twice for each command, to prepare a debugging line that is never logged.
-aiosmtpd.smtp.sanitized_log = lambda *_, **__: None
 
+class Session(Connection):
+    """The method `smtp_VERB` replies to each of VERBS, or refuses it with a CommandError."""
 
-class _NoHooks:
-    def __dir__(self) -> list[str]:
-        return []
+    VERBS: tuple[str, ...]
 
-
-class Session(SMTP):
-    VERBS: tuple[str, ...] = ("HELP", "NOOP", "QUIT", "RSET", "STARTTLS", "VRFY")
-
-    line_length_limit = 64 << 10  # the read buffer's size; a message's lines have no limit
-    command_size_limit = MAX_COMMAND_BYTES
-    command_size_limits = defaultdict(lambda: MAX_COMMAND_BYTES)  # noqa: RUF012
-
-    client: Client
-    transport: asyncio.Transport | None
-    _paused: bool
-    _reader: Any
-
-    def __init__(self, service: Service, hostname: str, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, service: Service, hostname: str) -> None:
+        super().__init__()
         self.service = service
+        self.hostname = hostname
         self.secure = False
-        # The client is waiting for us, so this does not count as idle time.
-        self.working = False
+        self.unread = bytearray()
+        self._ended = False
         self._held_replies: list[str] = []
-        self._active = time.monotonic()
-        loop = asyncio.get_running_loop()
-        super().__init__(
-            _NoHooks(), hostname=hostname, ident="mailnb", enable_SMTPUTF8=True, loop=loop
-        )
-        self.tls_context = tls
-        self._smtp_methods = {verb: getattr(self, "smtp_" + verb) for verb in self.VERBS}
+        self._unknown_commands = 0
 
-    def __dir__(self) -> list[str]:
-        # aiosmtpd would find its commands, AUTH among them, by inspection for each connection.
-        return []
-
-    @property
-    def gone(self) -> bool:
-        return self.transport is None or self.transport.is_closing()
-
-    @property
-    def unread(self) -> bytearray:
-        unread: bytearray = self._reader._buffer
-        return unread
-
-    async def push(self, status: str | bytes) -> None:
-        if self.gone:
-            raise ConnectionResetError
-        text = status if isinstance(status, str) else status.decode()
-        # aiosmtpd would repeat an unknown command, control characters and all.
-        self._write("500 5.5.2 Unknown command" if text.startswith("500 Error: command") else text)
-        if self._paused:
-            await self._writer.drain()
-
-    async def reply(self, status: str) -> None:
-        """RFC 2920 §3.2: replies to pipelined commands go out together."""
-        if b"\n" in self.unread and len(self._held_replies) < MAX_HELD_REPLIES and not self.gone:
-            self._held_replies.append(status)
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if client := self.service.limits.admit(host_of(transport), self.hang_up):
+            self.client = client
+            self._task = self.loop.create_task(self._converse())
         else:
-            await self.push(status)
+            self.hang_up("421 4.3.2 Not taking this connection, try again later")
 
-    def hang_up(self, status: str = "421 4.3.2 Shutting down, try again later") -> None:
-        if self.transport and not self.gone:
-            self._write(status)
-            self._close()
-
-    def connection_lost(self, error: Exception | None) -> None:
-        asyncio.StreamReaderProtocol.connection_lost(self, error)
-        self.transport = None
+    def data_received(self, data: bytes) -> None:
+        self.unread += data
+        if len(self.unread) > MAX_UNREAD_BYTES:
+            self.transport.pause_reading()
+        self.wake()
 
     def eof_received(self) -> bool:
-        self._reader.feed_eof()
+        """A client that has finished sending still gets its replies. TLS cannot half-close."""
+        self._ended = True
+        self.wake()
         return not self.secure
 
-    async def handle_exception(self, error: Exception) -> str:
-        if not self.gone and not isinstance(error, OSError | EOFError):
-            complain(f"a session failed: {fault(error)}")
-            self.hang_up("421 4.3.0 Local error, try again later")
-        self._close()
-        return ""
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.wake()
 
-    @syntax("STARTTLS", when="tls_context")
-    async def smtp_STARTTLS(self, arg: str) -> None:
-        if not self.tls_context or self.secure:
-            return await self.push("454 4.7.0 TLS is not available")
-        await self.push("220 2.0.0 Ready to start TLS")
-        # RFC 3207 §4.2: nothing said before the handshake counts after it.
-        self.unread.clear()
-        self._set_rset_state()
-        self.session = self._create_session()
+    def reset(self) -> None:
+        """Give up the transaction in progress, if there is one."""
+
+    def reply(self, status: str, *, now: bool = False) -> None:
+        """RFC 2920 §3.2: replies to pipelined commands go out together."""
+        held = self._held_replies
+        held.append(status)
+        if now or b"\n" not in self.unread or len(held) >= MAX_HELD_REPLIES:
+            if not self.transport.is_closing():
+                self.write(("\r\n".join(held) + "\r\n").encode())
+            held.clear()
+
+    def hang_up(self, status: str = "421 4.3.2 Shutting down, try again later") -> None:
+        self.reply(status, now=True)
+        self._close()
+
+    def more(self) -> asyncio.Future[None]:
+        """Await this once `unread` is used up."""
+        if self._ended or self.transport.is_closing():
+            raise ConnectionResetError
+        self.transport.resume_reading()
+        return self.wait()
+
+    async def start_tls(self, context: ssl.SSLContext) -> None:
+        self.reply("220 2.0.0 Ready to start TLS", now=True)
+        self.unread.clear()  # RFC 3207 §4.2: nothing said before the handshake counts after it.
+        self.secure = True
+        seconds = min(HANDSHAKE_SECONDS, self.service.settings.serve.idle_timeout)
         try:
-            await self._writer.start_tls(self.tls_context)
+            secure = await self.loop.start_tls(
+                self.transport, self, context, server_side=True, ssl_handshake_timeout=seconds
+            )
         except OSError as error:
             complain(f"TLS with a client failed: {error or 'connection lost'}")
             raise
-        self.transport = self._reader._transport = cast(asyncio.Transport, self._writer.transport)
-        self.secure = True
+        self.transport = secure or self.transport
 
-    @syntax("QUIT")
-    async def smtp_QUIT(self, arg: str) -> None:
-        """aiosmtpd's own cancels the session's task, which costs more than ending its loop."""
-        self.hang_up("221 2.0.0 Bye")
-        self.transport = None
-
-    @syntax("VRFY <address>")
-    async def smtp_VRFY(self, arg: str) -> None:
-        await self.push("252 2.0.0 Send some mail and see")
-
-    async def _handle_client(self) -> None:
-        limits = self.service.limits
-        client = self.transport and limits.admit(host_of(self.transport), self.hang_up)
-        if not client:
-            return self.hang_up("421 4.3.2 Not taking this connection, try again later")
-        self.client = client
+    async def _converse(self) -> None:
         self._check_idle()
         try:
-            with suppress(OSError):
-                await super()._handle_client()
+            self.reply(f"220 {self.hostname} mailnb")
+            while not self.transport.is_closing():
+                if self.paused:
+                    await self.wait()
+                elif (end := self.unread.find(b"\n")) < 0:
+                    del self.unread[2 * MAX_COMMAND_BYTES :]  # the rest of it makes no difference
+                    await self.more()
+                else:
+                    try:
+                        verb, argument = self._take_command(end)
+                        await getattr(self, f"smtp_{verb}")(argument)
+                    except CommandError as refusal:
+                        self.reply(str(refusal))
+        except OSError:
+            pass
+        except Exception as error:
+            complain(f"a session failed: {fault(error)}")
+            self.hang_up("421 4.3.0 Local error, try again later")
         finally:
-            if self._timeout_handle:
-                self._timeout_handle.cancel()
+            self._timer.cancel()
             self._close()
-            self._set_rset_state()
-            limits.leave(client)
+            self.reset()
+            self.service.limits.leave(self.client)
+            del self.client  # it refers back to us, and a cycle would wait for the collector
 
-    def _set_rset_state(self) -> None:
-        """Give up the transaction in progress, if there is one."""
-
-    def _write(self, status: str) -> None:
-        assert self.transport
-        if self._held_replies:
-            status = "\r\n".join([*self._held_replies, status])
-            self._held_replies.clear()
-        self._active = time.monotonic()
-        self.transport.write(f"{status}\r\n".encode())
+    def _take_command(self, end: int) -> tuple[str, str]:
+        word, _, argument = self.unread[:end].rstrip(b"\r").partition(b" ")
+        del self.unread[: end + 1]
+        if end > MAX_COMMAND_BYTES + 1:
+            raise CommandError("500 5.5.2 The command is too long")
+        if (verb := word.upper().decode("latin-1")) in self.VERBS:
+            # Bytes that are not UTF-8 must reach the next hop as they came.
+            return verb, argument.strip().decode(errors="surrogateescape")
+        self._unknown_commands += bool(verb)
+        if self._unknown_commands >= MAX_UNKNOWN_COMMANDS:
+            self.hang_up("502 5.5.1 Too many unknown commands")
+        raise CommandError("500 5.5.2 Unknown command")
 
     def _close(self) -> None:
-        if transport := self.transport:
-            # A client that reads nothing would keep a closing connection open for ever.
-            if not transport.is_closing() and transport.get_write_buffer_size():
-                self.loop.call_later(CLOSE_SECONDS, transport.abort)
-            transport.close()
-
-    def _reset_timeout(self, duration: float | None = None) -> None:
-        self._active = time.monotonic()
+        # A client that reads nothing would keep a closing connection open for ever.
+        if not self.transport.is_closing() and self.transport.get_write_buffer_size():
+            self.loop.call_later(CLOSE_SECONDS, self.transport.abort)
+        self.transport.close()
 
     def _check_idle(self) -> None:
         """One timer that is set again when it fires costs less than a new one for each command."""
         left = self.service.settings.serve.idle_timeout
-        if not self.working:
-            left -= time.monotonic() - self._active
+        if self.waiting:  # or else the client is waiting for us
+            left -= time.monotonic() - self.active
         if left > 0:
-            self._timeout_handle = self.loop.call_later(left, self._check_idle)
-        elif not self.gone:
+            self._timer = self.loop.call_later(left, self._check_idle)
+        elif not self.transport.is_closing():
             refuse("idle_timeout", "hung up on an idle client")
             self.hang_up("421 4.4.2 Idle for too long")

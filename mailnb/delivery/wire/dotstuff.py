@@ -20,7 +20,7 @@ class DataDecoder:
         # What the client sent after the message. None until the message has ended.
         self.rest: bytes | None = None
 
-    def feed(self, received: bytes) -> bytes:
+    def feed(self, received: bytes | bytearray) -> bytes:
         """The next piece of the message."""
         data = self._held + received
         end = data.find(b"\r\n.\r\n")

@@ -177,6 +177,29 @@ def test_an_unknown_command_is_not_echoed(talk):
     assert talk.say("M<\x01\0\rX") == "500 5.5.2 Unknown command"
 
 
+def test_a_client_that_speaks_another_protocol_is_sent_away(talk):
+    assert [talk.code(line) for line in ("", "POST / HTTP/1.1", "A: a", "B: b", "C: c")] == [
+        500
+    ] * 5
+    assert (talk.code("D: d"), talk.reply()) == (502, "")
+
+
+def test_a_command_of_8_kib_is_taken_and_the_rest_of_a_longer_one_is_no_command(talk):
+    assert talk.code("NOOP ".ljust(8 << 10, "x")) == 250
+    assert talk.code("NOOP ".ljust((8 << 10) + 1, "x")) == 500
+    assert talk.code("NOOP " * 1_000_000) == 500
+    assert talk.code("VRFY alice") == 252
+
+
+def test_a_client_that_reads_no_replies_is_not_read_either(talk):
+    commands, sent = b"HELP\r\n" * 10_000, 0
+    talk.socket.settimeout(1)
+    with pytest.raises(TimeoutError):
+        while sent < 64 << 20:
+            talk.socket.sendall(commands)
+            sent += len(commands)
+
+
 def test_commands_out_of_order(hop, server):
     with Talk(server, hello=False) as talk:
         for line, code in [

@@ -1,12 +1,15 @@
 import contextlib
+import socket
 import ssl
+import struct
+import urllib.request
 
 import pytest
 import trustme
 
 from testbed.fakes.peers import Hop, Talk, proxy_to, reload, without_ours
 from testbed.mail import ALICE, ham, message
-from testbed.servers.process import HOST
+from testbed.servers.process import HOST, wait_for
 
 OURS, STRANGER = trustme.CA(), trustme.CA()
 
@@ -67,6 +70,21 @@ def test_tls_on_both_sides(running):
 def test_nothing_said_before_the_handshake_counts(running):
     with secured(running[1], command="STARTTLS\r\nLHLO injected") as talk:
         assert talk.say("MAIL FROM:<>") == "503 5.5.1 Say hello first"
+
+
+@pytest.mark.parametrize("unread_replies", [0, 100_000])
+def test_a_client_that_vanishes_gives_up_its_place(running, unread_replies):
+    server = running[1]
+
+    def nobody_is_connected():
+        with urllib.request.urlopen(f"http://{HOST}:{server.ports['metrics']}/metrics") as page:
+            return b"mailnb_connections 0.0" in page.read()
+
+    with secured(server) as talk:
+        talk.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        talk.socket.sendall(b"HELP\r\n" * unread_replies)
+        assert not nobody_is_connected()
+    wait_for(nobody_is_connected)
 
 
 def test_a_client_without_tls_is_deferred(running):
