@@ -8,7 +8,6 @@ process scores the same mixture. The proxy's CPU time is that of all its process
 included. Needs Linux and Debian's postfix.
 """
 
-import argparse
 import os
 import random
 import time
@@ -16,7 +15,8 @@ from collections import Counter
 from statistics import median
 from types import SimpleNamespace
 
-from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
+from contrib.benchmarks.compare import LEARNED, SCORED, load
+from contrib.benchmarks.proxy.options import read_options
 from mailnb import SpamFilter
 from mailnb.learning.lesson import Lesson
 from testbed.fakes.peers import Talk, as_sent, children, on_the_wire
@@ -48,16 +48,9 @@ def milliseconds(port: int, raw: bytes) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("corpus", help="a folder in the TREC layout, or its index")
-    parser.add_argument("--send", metavar="CORPUS", help="send from this one instead")
-    parser.add_argument("--rounds", type=positive, default=10, help="of 20 messages (default: 10)")
-    parser.add_argument("--repeat", type=positive, default=100, help="times each (default: 100)")
-    options = parser.parse_args()
+    options = read_options(__doc__, CONNECTIONS, rounds=10)
     lessons = load(options.corpus)[:LEARNED]
-    latest = [as_sent(p.read_bytes()) for _, p in load(options.send or options.corpus)[-SCORED:]]
+    latest = [as_sent(p.read_bytes()) for _, p in load(options.send)[-SCORED:]]
     sample = random.Random(0).choices(latest, k=options.rounds * CONNECTIONS)
     total = len(sample) * options.repeat
 

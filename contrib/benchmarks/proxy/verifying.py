@@ -10,7 +10,6 @@ is new at the start of its round. The CPU time is that of all a proxy's processe
 Debian's postfix and nsd.
 """
 
-import argparse
 import random
 import re
 from collections import Counter
@@ -18,7 +17,8 @@ from contextlib import ExitStack, suppress
 
 import dkim
 
-from contrib.benchmarks.compare import LEARNED, SCORED, load, positive
+from contrib.benchmarks.compare import LEARNED, SCORED, load
+from contrib.benchmarks.proxy.options import read_options
 from mailnb import SpamFilter
 from mailnb.learning.lesson import Lesson
 from testbed.fakes.dns_relay import DnsRelay
@@ -60,16 +60,9 @@ def share_proven(settings: str, mail: list[bytes]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("corpus", help="a folder in the TREC layout, or its index")
-    parser.add_argument("--send", metavar="CORPUS", help="send from this one instead")
-    parser.add_argument("--rounds", type=positive, default=4, help="of 50 messages (default: 4)")
-    parser.add_argument("--repeat", type=positive, default=100, help="times each (default: 100)")
-    options = parser.parse_args()
+    options = read_options(__doc__, CLIENTS, rounds=4)
     lessons = [Lesson.of(p.read_bytes(), label) for label, p in load(options.corpus)[:LEARNED]]
-    latest = [path for _, path in load(options.send or options.corpus)[-SCORED:]]
+    latest = [path for _, path in load(options.send)[-SCORED:]]
     mail = signed_mail(latest, (options.rounds + 2) * CLIENTS)
     warm_up, strangers, *rounds = (mail[at : at + CLIENTS] for at in range(0, len(mail), CLIENTS))
     zone = SPF + [line for n in range(len(mail)) for line in records_of(f"d{n}.example")]
