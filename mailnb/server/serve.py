@@ -1,6 +1,7 @@
 """`mailnb serve`: starts the workers and the listeners, reloads on SIGHUP, drains on SIGTERM."""
 
 import asyncio
+import gc
 import os
 import resource
 import signal
@@ -17,7 +18,6 @@ from mailnb.delivery.log import fault, log, start_logging
 from mailnb.delivery.proxy.front_end import LmtpProxy, Proxy, Route, SmtpProxy
 from mailnb.delivery.service import Service
 from mailnb.errors import SettingsError
-from mailnb.garbage import collect_seldom
 from mailnb.printable import printable
 from mailnb.server import heap
 from mailnb.server.background import Background
@@ -62,7 +62,7 @@ class Server:
             await self._service.start()
             listeners = [await self._listen(name, bound) for name, bound in sockets.items()]
             await self._restart_beside(self._db, self._first)
-            collect_seldom()
+            gc.freeze()
             log.info("ready")
             _notify("READY=1")
             while await signals.get() == signal.SIGHUP:
