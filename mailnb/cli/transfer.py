@@ -4,7 +4,7 @@ import gzip
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, cast
@@ -86,6 +86,8 @@ def _writing(file: str) -> Iterator[IO[bytes]]:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
         except OSError as error:
+            with suppress(OSError):  # or Python would try to flush it again on its way out
+                sys.stdout.close()
             raise ExportError(f"The export is cut short: {error.strerror}. Try again.") from error
         return
     if path.exists() and not _is_export(path):

@@ -1,6 +1,9 @@
 # ruff: noqa: F811 - fixtures are imported
 import gzip
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -32,6 +35,17 @@ def scores(location):
     with SpamFilter(location) as spam_filter:
         messages = (ham(), spam(), new_spam(1))
         return [spam_filter.score(user, raw) for user in (ALICE, BOB, "new") for raw in messages]
+
+
+def test_an_export_whose_reader_has_gone_says_only_that(site, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        command = [sys.executable, "-m", "mailnb", "--db", site.db, "export"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True)
+    assert done.stderr == "Error: The export is cut short: Broken pipe. Try again.\n"
+    assert done.returncode == 1
 
 
 def test_a_site_goes_to_postgresql_and_back_unchanged(site, exported, postgresql_url, tmp_path):
