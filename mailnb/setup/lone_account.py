@@ -1,5 +1,6 @@
 """The plan for one person's IMAP account: their settings, and a service of their own."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -64,18 +65,10 @@ def plan(
         if is_asked_for and account.password_file and not account.password_file.exists():
             text = password_file.read_text() if password_file else f"{ask_password()}\n"
             edits.append(File.planned(account.password_file, text, 0o600))
-    changes = {
-        "=%h/.local/bin/mailnb": f"={host.command_line()} --config {unit_word(settings_file)}",
-    }
     steps = [
         Step("Write down the account", edits),
         Step("Log in, and find the Junk folder", check=partial(_prove, settings_file)),
-        Step(
-            "Start mailnb",
-            systemd.edits(
-                shipped("contrib/systemd/user/mailnb.service", changes), stale=bool(edits)
-            ),
-        ),
+        Step("Start mailnb", systemd.edits(_unit(host, settings_file), stale=bool(edits))),
     ]
     afterwards = (
         "mailnb is learning from your folders, and will move new spam to Junk.\n"
@@ -94,6 +87,16 @@ def left_in_place(host: Host) -> str | None:
         "mailnb was running before setup, and still filters your mail. To stop it, run: "
         "systemctl --user disable --now mailnb"
     )
+
+
+def _unit(host: Host, settings_file: Path) -> str:
+    command = f"{host.command_line()} --config {unit_word(settings_file)}"
+    changes = {"=%h/.venvs/mailnb/bin/mailnb": f"={command}"}
+    # Without it, the service would fail as soon as it had to refresh an OAuth2 token.
+    if authority := os.environ.get("REQUESTS_CA_BUNDLE"):
+        variable = unit_word(f"REQUESTS_CA_BUNDLE={Path(authority).absolute()}")
+        changes["[Service]\n"] = f"[Service]\nEnvironment={variable}\n"
+    return shipped("contrib/systemd/user/mailnb.service", changes)
 
 
 def _systemd(host: Host) -> Systemd:

@@ -119,6 +119,14 @@ def test_an_account_in_the_settings_needs_only_the_service(dovecot, home, host, 
     assert "Write down" not in shown
 
 
+def test_the_service_trusts_the_authority_that_signing_in_did(dovecot, host, monkeypatch):
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+    assert "Environment=" not in run_setup(host, "--imap", url(dovecot), "--dry-run")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "our ca.pem")
+    shown = run_setup(host, "--imap", url(dovecot), "--dry-run")
+    assert f"+Environment='REQUESTS_CA_BUNDLE={Path.cwd()}/our ca.pem'" in shown
+
+
 @pytest.mark.parametrize(
     "others",
     ['[[sync.accounts]]\nuser = "bob"\nmaildir = "b"', '[serve]\nspamd = "127.0.0.1:10028"'],
