@@ -1,4 +1,4 @@
-"""`train`, `score` and `trial` on a corpus, start to exit, against an earlier release.
+"""`train`, `score` and `trial` on a corpus, start to exit, beside another mailnb.
 
 .venv/bin/python -m contrib.benchmarks.commands trec06p/full/index PATH/TO/ANOTHER/bin/mailnb
 """

@@ -2,8 +2,8 @@
 
     .venv/bin/python -m contrib.benchmarks.history [--peer PATH/TO/ANOTHER/bin/mailnb]
 
-Every change is of the last day, so the undo selects them all. A peer, such as an earlier release,
-gets a database of its own with the same rows.
+Every change is of the last day, so the undo selects them all. A peer gets a database of its own
+with the same rows.
 """
 
 import argparse
@@ -87,7 +87,7 @@ def main() -> None:
     ours = measure("mailnb", [sys.executable, "-m", "mailnb"], options.users)
     figures = ours + (measure("peer", [options.peer], options.users) if options.peer else [])
     missed = [
-        f"{each['command']}: {each[unit]} {unit}, against a target of {limit}"
+        f"{each['command']}: {each[unit]} {unit}, over its limit of {limit}"
         for each in ours
         for unit, limit in zip(("s", "MB"), COMMANDS[each["command"]], strict=True)
         if limit and each[unit] > limit

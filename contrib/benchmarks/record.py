@@ -3,10 +3,9 @@
     .venv/bin/python -m contrib.benchmarks.record [--proxy CORPUS] [--db postgresql://...]
 
 1,000 users share a month of mail, the first of them up to the limit for one user. Half of it has
-been learned as kept, a fifth has been moved, and 2% has been corrected.
- Each command and page runs in this process,
-already imported, and the best of three is taken by the clock, so that a database server's work
-counts.
+been learned as kept, a fifth has been moved, and 2% has been corrected. Each command and page
+runs in this process, already imported. The best of three is taken by the clock, so that a database
+server's work counts.
 
 With --proxy, 20 of those users then get mail, as proxy/record_cost.py describes. The figure is the
 rounds' mean, with its standard error.

@@ -37,7 +37,7 @@ def test_sent_is_read_at_first_and_then_as_it_grows_and_teaches_nothing(person):
     assert person.spam.model_for(ALICE) is None
 
 
-def test_an_account_that_the_first_release_synced_has_its_sent_read(new_person):
+def test_an_account_that_release_0_1_synced_has_its_sent_read(new_person):
     person = new_person("maildir")
     person.configure(site={"starter": False})
     writes(person, sent())

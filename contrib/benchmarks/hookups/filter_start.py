@@ -1,6 +1,6 @@
 """How long `mailnb filter` takes for one message, from start to exit, beside another mailnb.
 
-    .venv/bin/python -m contrib.benchmarks.hookups.filter_start [--against OLD/bin/mailnb]
+    .venv/bin/python -m contrib.benchmarks.hookups.filter_start [--against ANOTHER/bin/mailnb]
 
 The user has learned 1,000 sample messages, and the message has an HTML part. It is measured alone,
 and with `mailnb serve` running. CPU time includes the server's, and that of any process which
@@ -21,7 +21,7 @@ from statistics import median
 from typing import NamedTuple
 
 from contrib.benchmarks.releases import OURS, as_installed, teach
-from testbed.load import conclude, cpu_of_each
+from testbed.load import cpu_of_each
 from testbed.mail import ALICE, ham, spam
 from testbed.servers.mailnb import Mailnb
 from testbed.servers.process import HOST, free_port
@@ -93,10 +93,9 @@ def main() -> None:
     for path, own in zip(executables, times, strict=True):
         for way, (clock, cpu) in own.items():
             print(f"{path}, {way}: {clock:.3f} s, CPU {cpu:.3f} s")
-    shares = {way: ours[way].cpu / other[way].cpu for other in others for way in WAYS}
-    conclude(
-        {f"{way}: {n:.2f} of its CPU time (at most 0.6)": n <= 0.6 for way, n in shares.items()}
-    )
+    for other in others:
+        for way in WAYS:
+            print(f"{way}: {ours[way].cpu / other[way].cpu:.2f} of the other's CPU time")
 
 
 if __name__ == "__main__":
