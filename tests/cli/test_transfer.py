@@ -41,7 +41,7 @@ def test_an_export_whose_reader_has_gone_says_only_that(site, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as pipe:
+    with os.fdopen(writer, "wb") as pipe:
         command = [sys.executable, "-m", "mailnb", "--db", site.db, "export"]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True)
     assert done.stderr == "Error: The export is cut short: Broken pipe. Try again.\n"
