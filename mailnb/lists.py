@@ -40,6 +40,10 @@ def keys_for(addresses: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
+def are_configured(levels: dict[Scope, Override]) -> bool:
+    return any(level.allow or level.block for level in levels.values())
+
+
 def matching(
     keys: Sequence[str], stored: Iterable[Entry], levels: dict[Scope, Override]
 ) -> list[Entry]:

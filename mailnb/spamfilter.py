@@ -4,12 +4,12 @@ A SpamFilter is for one thread at a time; any number may share a database. Every
 address or a login, and is resolved here. A database failure is a StoreError.
 """
 
-import dataclasses
 import os
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -23,6 +23,7 @@ from mailnb.mail.original import original_of
 from mailnb.mail.sender.authentication import Proof
 from mailnb.mail.sender.results import FIELD as RESULTS_FIELD
 from mailnb.mail.sender.trust import Trust, relay_hash, trust_at_delivery, trust_in_folders
+from mailnb.model.evidence import Layout
 from mailnb.model.judgement import Judgement, is_narrow
 from mailnb.model.model import Model
 from mailnb.model.sentences import sentence
@@ -31,7 +32,7 @@ from mailnb.rulings.case import Letter, Ruling
 from mailnb.rulings.order import Rulings
 from mailnb.settings import Settings
 from mailnb.store.factory import connect
-from mailnb.store.tables import ties
+from mailnb.store.tables import choices, ties
 from mailnb.store.tables.ledger import Ledger
 from mailnb.store.tables.models import Models
 from mailnb.store.tables.schema import SITE
@@ -45,8 +46,29 @@ if TYPE_CHECKING:  # What learns is imported at first use: `mailnb filter` start
 SITE_CHECK_EVERY = 10
 SETTLE_SHARE = 0.03
 
-# The models that score a user's mail, the most personal first; and whose that is, if anybody's.
-_Chosen = tuple[list[Model], str | None]
+
+class Arrival(NamedTuple):
+    """A message that is being delivered."""
+
+    users: Sequence[str]
+    raw: bytes
+    # MAIL FROM, "" for a bounce. A stored message has it as Return-Path.
+    envelope_sender: str | None = None
+    parsed: Message | None = None
+    # What mailnb has verified.
+    report: str = ""
+    # As in `Trust`.
+    own_server: bool = True
+
+
+class _Recipient(NamedTuple):
+    """What is read from the database to score a user's mail."""
+
+    # The most personal first.
+    models: list[Model]
+    # Whose that is, if anybody's.
+    owner: str | None
+    choices: choices.Choices
 
 
 class SpamFilter:
@@ -73,6 +95,9 @@ class SpamFilter:
         self.models = Models(self.db)
         self._location = db
         self.rulings = Rulings(self.db, self.users, self.settings)
+        # What was read for the latest user is used again, until the database changes.
+        self._latest: tuple[str, _Recipient] | None = None
+        self._revision: object = None
 
     def __enter__(self) -> Self:
         return self
@@ -90,18 +115,12 @@ class SpamFilter:
 
     def score_many(self, user: str, mail: Sequence[bytes]) -> list[Verdict]:
         """As `score` for each, and faster: one step for all stays in the processor's caches."""
-        messages, trust = list(map(parse, mail)), trust_in_folders(self.users, user)
-        letters = [Letter(*each, self.settings, trust) for each in zip(mail, messages, strict=True)]
-        for number, letter in enumerate(letters):
-            if letter.proof is Proof.RELAYED:  # only such mail is worth a query for the relays
-                letters[number] = Letter(
-                    letter.raw, letter.message, self.settings, self.trust(user)
-                )
-        extracted = extract_many(messages, [letter.authentication for letter in letters])
-        for letter, features in zip(letters, extracted, strict=True):
-            letter.features = features
-        chosen = self._models_for(user)
-        return [self._decide(user, letter, chosen)[0].verdict for letter in letters]
+        trust = trust_in_folders(self.users, user)
+        messages = zip(mail, list(map(parse, mail)), strict=True)
+        letters = [Letter(raw, message, self.settings, trust) for raw, message in messages]
+        _extract_together(letters)
+        self._forget_if_changed()
+        return [self._decide(user, letter)[0].verdict for letter in letters]
 
     def score_each(
         self,
@@ -113,39 +132,34 @@ class SpamFilter:
         report: str = "",
         own_server: bool = True,
     ) -> list[Verdict]:
-        """A verdict for each user on a message that is being delivered, from one reading of it.
+        """A verdict for each user on an `Arrival`, from one reading of it."""
+        arrival = Arrival(users, raw, envelope_sender, parsed, report, own_server)
+        return self.score_arrivals([arrival])[0]
 
-        `envelope_sender` is MAIL FROM, "" for a bounce. A stored message has it as Return-Path.
-        `report` is what mailnb has verified. `own_server` is as in `Trust`.
-        """
-        message = parsed or parse(raw)
-        # It is read with the fields that it will have in the mailbox.
-        added = [(RESULTS_FIELD, report.encode())] if report else []
-        if arriving := envelope_sender is not None:
-            added.insert(0, ("return-path", f"<{envelope_sender}>".encode(errors="replace")))
-        if added:
-            message = replace(message, fields=added + message.fields, body=None)
-        trust = trust_at_delivery(self.settings)._replace(own=bool(report), own_server=own_server)
-        letter = Letter(raw, message, self.settings, trust, arriving=arriving)
-        letters = dict.fromkeys(users, letter)
-        if letter.proof is Proof.RELAYED:  # it reads differently to those who know the relay
-            relay = relay_hash(letter.authentication.relay)
-            trust = trust._replace(relays=frozenset({relay}))
-            excused = Letter(raw, message, self.settings, trust, arriving=arriving)
-            letters |= {user: excused for user in users if relay in self._relays(user)}
-        verdicts = [self._decide(user, letters[user])[0].verdict for user in users]
-        sketch = letter.sketch if self.settings.record_days else None
-        return [dataclasses.replace(each, report=report, sketch=sketch) for each in verdicts]
+    def score_arrivals(self, arrivals: Sequence[Arrival]) -> list[list[Verdict]]:
+        """As `score_each` for each, and faster."""
+        letters = list(map(self._as_delivered, arrivals))
+        _extract_together(letters)
+        self._forget_if_changed()
+        found = []
+        for arrival, letter in zip(arrivals, letters, strict=True):
+            sketch = letter.sketch if self.settings.record_days else None
+            rulings = [self._decide(user, letter, arrival.report, sketch) for user in arrival.users]
+            found.append([ruling.verdict for ruling, _ in rulings])
+        return found
 
     def score_features(self, user: str, features: Features) -> Verdict:
         """The model's verdict, whatever the lists say, on a `Lesson`'s features."""
-        judgement = Judgement(features, *self._models_for(user))
+        self._forget_if_changed()
+        models, owner, _ = self._recipient(user)
+        judgement = Judgement(Layout(features), models, owner)
         return judgement.verdict(self.users.policy(user).threshold)
 
     def explain(self, user: str, raw: bytes) -> Explanation:
         from mailnb.reasons import explanation
 
         letter = Letter(raw, parse(raw), self.settings, self.trust(user))
+        self._forget_if_changed()
         ruling, judgement = self._decide(user, letter)
         ledger = Ledger(self.db, ruling.verdict.model or self.users.resolve(user))
         return explanation(letter, ruling, judgement, ledger)
@@ -260,23 +274,54 @@ class SpamFilter:
     def _relays(self, user: str) -> frozenset[int]:
         return ties.relays(self.db, names_of(self.users.resolve(user)))
 
+    def _as_delivered(self, arrival: Arrival) -> Letter:
+        """It is read with the fields that it will have in the mailbox."""
+        _, raw, sender, parsed, report, own_server = arrival
+        message = parsed or parse(raw)
+        added = [(RESULTS_FIELD, report.encode())] if report else []
+        if sender is not None:
+            added.insert(0, ("return-path", f"<{sender}>".encode(errors="replace")))
+        if added:
+            message = replace(message, fields=added + message.fields, body=None)
+        trust = trust_at_delivery(self.settings)._replace(own=bool(report), own_server=own_server)
+        return Letter(raw, message, self.settings, trust, arriving=sender is not None)
+
     def _decide(
-        self, user: str, letter: Letter, chosen: _Chosen | None = None
+        self, user: str, letter: Letter, report: str = "", sketch: bytes | None = None
     ) -> tuple[Ruling, Judgement | None]:
         """The one way to a verdict. There is no judgement where the model had no say."""
+        models, owner, chosen = self._recipient(user)
+        relay = letter.authentication.relay
+        if letter.proof is Proof.RELAYED and relay_hash(relay) in self._relays(user):
+            letter = letter.through_a_known_relay
         judgement = None
 
         def by_model(threshold: float) -> Verdict:
             nonlocal judgement
-            judgement = Judgement(letter.features, *(chosen or self._models_for(user)))
+            judgement = Judgement(Layout(letter.features), models, owner)
             return judgement.verdict(threshold)
 
-        ruling = self.rulings.decide(user, letter, by_model)
-        reason = ruling.sentence or (sentence(judgement, ruling.verdict) if judgement else "")
-        verdict = dataclasses.replace(ruling.verdict, reason=reason)
-        return ruling._replace(verdict=verdict), judgement
+        v, said, notes = self.rulings.decide(user, letter, by_model, chosen)
+        reason = said or (sentence(judgement, v) if judgement else "")
+        # This takes a third of the time of `dataclasses.replace`.
+        decided = v.score, v.probability, v.threshold, v.unsure, v.model, v.rule, v.mode
+        return Ruling(Verdict(*decided, report, reason, sketch), said, notes), judgement
 
-    def _models_for(self, user: str, *, mend: bool = True) -> _Chosen:
+    def _forget_if_changed(self) -> None:
+        """Call before scoring, so that what any process has stored counts from the next message."""
+        # It is read again each second in any case, which lets `Models` look after its cache.
+        revision = self.db.revision(), int(time.monotonic())
+        if revision != self._revision:
+            self._revision, self._latest = revision, None
+
+    def _recipient(self, user: str) -> _Recipient:
+        user = self.users.resolve(user)
+        if not self._latest or self._latest[0] != user:
+            chosen = choices.of_user(self.db, names_of(user))
+            self._latest = user, _Recipient(*self._models_for(user), chosen)
+        return self._latest[1]
+
+    def _models_for(self, user: str, *, mend: bool = True) -> tuple[list[Model], str | None]:
         """With `mend`, any that are damaged or outdated are rebuilt in the background."""
         names = names_of(self.users.resolve(user))
         stored = self.models.load(*names, *self._site)
@@ -293,3 +338,10 @@ class SpamFilter:
             if name in stored and stored[name].summary.labels:
                 return [stored[name], *general], name
         return general or [Model()], None
+
+
+def _extract_together(letters: Sequence[Letter]) -> None:
+    messages = [letter.message for letter in letters]
+    extracted = extract_many(messages, [letter.authentication for letter in letters])
+    for letter, features in zip(letters, extracted, strict=True):
+        letter.features = features

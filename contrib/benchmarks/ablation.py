@@ -31,7 +31,7 @@ def switches() -> Iterator[tuple[str, AbstractContextManager]]:
     for name in RULES:
         yield name, without(name)
     for view in np.flatnonzero(tuning.VIEW_WEIGHTS):
-        weights = tuning.VIEW_WEIGHTS * (np.arange(len(VIEWS)) != view)
+        weights = (tuning.VIEW_WEIGHTS * (np.arange(len(VIEWS)) != view)).tolist()
         yield f"view {VIEWS[view]}", patch.object(tuning, "VIEW_WEIGHTS", weights)
 
 

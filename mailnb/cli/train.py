@@ -28,7 +28,7 @@ from mailnb.spamfilter import SpamFilter
 from mailnb.verdict import Label
 
 # More than sync learns at once: while one class follows the other, each batch ends with a recount.
-TRAINED_AT_ONCE = 1000
+TRAINED_AT_ONCE = 2500
 
 
 @click.command(cls=TakesGlobs)

@@ -1,30 +1,41 @@
 """Gathers every view of a message. Never raises, and gives at most a few thousand features."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
-from mailnb.features.body import structure_tokens, subject_tokens, text_tokens
+from mailnb.features.body import structure_tokens
 from mailnb.features.consistency import consistency_tokens
-from mailnb.features.hashing import Features, Tokens, distinct, named, numbered
-from mailnb.features.header import header_tokens
+from mailnb.features.hashing import Features, Tokens, View, distinct, named, numbered
+from mailnb.features.header import header_form, header_words
 from mailnb.features.kinds import kind_tokens
 from mailnb.features.language import language_tokens
 from mailnb.features.manner import manner_tokens
 from mailnb.features.proven import as_proven
 from mailnb.features.senders import read_senders, sender_tokens
 from mailnb.features.sent import Sent, as_sent
-from mailnb.features.words import utf8, words_of
+from mailnb.features.words import form_of, utf8, words_of
 from mailnb.mail.content import read_content
 from mailnb.mail.headers import header_text
 from mailnb.mail.mime import Message
 from mailnb.mail.sender.authentication import Authentication, authenticate
 from mailnb.mail.sender.trust import NO_TRUST
+from mailnb.mail.text.folding import fold
 from mailnb.mail.text.gateways import without_tags
 
-# So much of the text is taken apart into words.
-TEXT_CHARS = 2000
+SUBJECT_CHARS = 200
+# The beginning of a text says what it is, and words that a sender adds at the end cannot sway it.
+WORDING_CHARS = 1200
+TEXT_WORDS = 150
+PAIRED_WORDS = 100
+OPENING_WORDS = 7
+FORM_BYTES = 600
 # So many messages go through each step together, and have their tokens in memory at once.
 AT_ONCE = 25
+
+_PAIRS = {
+    View.SUBJECT: (View.SUBJECT, SUBJECT_CHARS),
+    View.WORD_PAIRS: (View.TEXT_WORDS, PAIRED_WORDS),
+    View.OPENING: (View.TEXT_WORDS, OPENING_WORDS),
+}
 
 
 def extract(message: Message, authentication: Authentication | None = None) -> Features:
@@ -40,45 +51,50 @@ def extract_many(
     for start in range(0, len(messages), AT_ONCE):
         some = slice(start, start + AT_ONCE)
         tokens = _tokens(messages[some], authentications[some])
-        yield from [distinct(numbered(views)) for views in tokens]
+        yield from list(map(distinct, map(numbered, tokens)))
 
 
 def describe(message: Message, authentication: Authentication | None = None) -> dict[int, str]:
     """The text that each feature stands for."""
-    [views] = _tokens([message], [authentication or authenticate(message, NO_TRUST)])
-    names = (name.decode(errors="backslashreplace") for tokens in views for name in named(tokens))
-    return dict(zip(numbered(views).tolist(), names, strict=True))
+    [tokens] = _tokens([message], [authentication or authenticate(message, NO_TRUST)])
+    names = (name.decode(errors="backslashreplace") for name in named(tokens))
+    return dict(zip(numbered(tokens).tolist(), names, strict=True))
 
 
-def _tokens(
-    messages: Sequence[Message], authentications: Sequence[Authentication]
-) -> list[list[Tokens]]:
-    """Each message's views. Every list in here has one item for each message."""
+def _tokens(messages: Sequence[Message], authentications: Sequence[Authentication]) -> list[Tokens]:
+    """Every list in here has one item for each message."""
     messages = list(map(as_proven, messages, authentications))
     charsets = [message.charset for message in messages]
     sent = [as_sent(message.fields) for message in messages]
     contents = list(map(read_content, messages))
     subjects = list(map(_untag_subject, sent, charsets))
-    of_subjects = list(map(subject_tokens, subjects))
-    words = [words_of(content.text[:TEXT_CHARS]) for content in contents]
     senders = list(map(read_senders, messages, sent, contents, authentications))
-    single_views = zip(
-        list(map(consistency_tokens, sent, contents)),
-        list(map(structure_tokens, messages, contents)),
-        of_subjects,
-        [language_tokens(each.words + rest) for each, rest in zip(of_subjects, words, strict=True)],
-        list(map(manner_tokens, sent, senders, subjects, contents)),
-        strict=True,
-    )
-    groups = zip(
-        list(map(header_tokens, sent, charsets)),
-        list(map(text_tokens, words, contents)),
-        list(map(sender_tokens, senders)),
-        list(map(kind_tokens, sent, senders, contents)),
-        single_views,
-        strict=True,
-    )
-    return [list(chain(*each)) for each in groups]
+    all_tokens = list(map(_of_wording, subjects, [each.text[:WORDING_CHARS] for each in contents]))
+    for view, found in (
+        (View.HEADER_WORDS, map(header_words, sent, charsets)),
+        (View.HEADER_FORM, map(header_form, sent)),
+        (View.CONSISTENCY, map(consistency_tokens, sent, senders, contents)),
+        (View.STRUCTURE, map(structure_tokens, messages, contents)),
+        (View.MANNER, map(manner_tokens, sent, senders, subjects, contents)),
+    ):
+        for tokens, words in zip(all_tokens, found, strict=True):
+            tokens.words[view] = words
+    for several in (map(sender_tokens, senders), map(kind_tokens, sent, senders, contents)):
+        for tokens, views in zip(all_tokens, several, strict=True):
+            tokens.words |= views
+    return all_tokens
+
+
+def _of_wording(subject: str, text: str) -> Tokens:
+    of_subject, of_text = words_of(subject), words_of(text, TEXT_WORDS)
+    words = {
+        View.SUBJECT: of_subject,
+        View.TEXT_WORDS: of_text,
+        View.OPENING: of_text[:OPENING_WORDS][:-1],
+        View.LANGUAGE: language_tokens(of_subject + of_text),
+    }
+    grams = {View.SUBJECT: utf8(f" {subject} "), View.TEXT_FORM: form_of(utf8(text))[:FORM_BYTES]}
+    return Tokens(words, _PAIRS, grams)
 
 
 def _untag_subject(sent: Sent, charset: str) -> str:
@@ -89,4 +105,4 @@ def _untag_subject(sent: Sent, charset: str) -> str:
     shown = header_text(written, charset)
     subject = without_tags(shown)
     sent.values["subject"] = written if subject == shown else utf8(subject)
-    return subject
+    return fold(subject)[:SUBJECT_CHARS]

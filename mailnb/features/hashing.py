@@ -5,7 +5,8 @@ make the same number from a different token.
 """
 
 from enum import IntEnum
-from itertools import pairwise
+from functools import cache
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -16,6 +17,8 @@ from xxhash import xxh3_64_intdigest
 Features = NDArray[np.uint32]
 VIEW_SHIFT = 24
 
+# A feature has the top 24 bits of a hash.
+_HASH_SHIFT = np.uint64(64 - VIEW_SHIFT)
 _PAIR_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _GRAM_FACTOR = np.uint64(0xBF58476D1CE4E5B9)
 
@@ -50,58 +53,63 @@ class View(IntEnum):
 
 # In the order of their numbers.
 VIEWS = tuple(view.name.lower().replace("_", " ") for view in sorted(View))
+_BOUNDS = [np.array([view, view + 1], np.uint32) << VIEW_SHIFT for view in sorted(View)]
 
 
 class Tokens(Struct):
-    """What one view makes of a message."""
+    """What the views make of a message."""
 
-    view: View
-    words: list[bytes] = []
-    # Each of these with the next.
-    paired: list[bytes] = []
-    # Every run of four of these bytes.
-    grams: bytes = b""
+    words: dict[View, list[bytes]]
+    # For a view, the view from whose words it takes each with the next, and from how many.
+    pairs: dict[View, tuple[View, int]] = {}
+    # For a view, the bytes of which it takes every run of four.
+    grams: dict[View, bytes] = {}
 
 
 def named(tokens: Tokens) -> list[bytes]:
-    """The text of each of the view's features in `numbered`."""
-    grams = [b'"%s"' % tokens.grams[start : start + 4] for start in range(len(tokens.grams) - 3)]
-    return [*tokens.words, *map(b" ".join, pairwise(tokens.paired)), *grams]
+    """The text of each feature in `numbered`."""
+    names = list(chain(*tokens.words.values()))
+    for source, most in tokens.pairs.values():
+        names += map(b" ".join, pairwise(tokens.words[source][:most]))
+    for data in tokens.grams.values():
+        names += [b'"%s"' % data[start : start + 4] for start in range(len(data) - 3)]
+    return names
 
 
-def numbered(views: list[Tokens]) -> Features:
-    """A feature for each token, in the order given and with repeats."""
+def numbered(tokens: Tokens) -> Features:
+    """A feature for each word, then for each pair, and then for each gram, with repeats."""
     # A call to numpy costs as much as a thousand items in it, so all views are hashed together.
-    words: list[bytes] = []
-    for tokens in views:
-        words += tokens.words
-        words += tokens.paired
-    singles = np.fromiter(map(xxh3_64_intdigest, words), np.uint64, len(words))
+    sizes = list(map(len, tokens.words.values()))
+    words = chain(*tokens.words.values())
+    singles = np.fromiter(map(xxh3_64_intdigest, words), np.uint64, sum(sizes))
     pairs = singles[:-1] * _PAIR_FACTOR + singles[1:]
-    data = b"".join([tokens.grams for tokens in views]).ljust(3)
-    grams = np.ndarray(len(data) - 3, "<u4", data, strides=1).astype(np.uint64) * _GRAM_FACTOR
-    pieces, prefixes = [singles[:0]], [0]
-    word = byte = 0
-    for tokens in views:
-        if tokens.words:
-            pieces.append(singles[word : (word := word + len(tokens.words))])
-        if tokens.paired:
-            pieces.append(pairs[word : (word := word + len(tokens.paired)) - 1])
-        if tokens.grams:
-            pieces.append(grams[byte : max(byte, (byte := byte + len(tokens.grams)) - 3)])
-        prefixes += [tokens.view << VIEW_SHIFT] * (len(pieces) - len(prefixes))
-    features = (np.concatenate(pieces) >> 40).astype(np.uint32)  # a hash's top 24 bits
-    features |= np.array(prefixes, np.uint32).repeat(list(map(len, pieces)))
+    data = b"".join(tokens.grams.values()).ljust(3)
+    grams = np.ndarray(len(data) - 3, "<u4", data, strides=1) * _GRAM_FACTOR
+    pieces, starts = [singles], dict(zip(tokens.words, accumulate(sizes, initial=0), strict=False))
+    for source, most in tokens.pairs.values():
+        pieces.append(pairs[starts[source] :][: max(min(len(tokens.words[source]), most) - 1, 0)])
+    for own in tokens.grams.values():
+        pieces.append(grams[: max(len(own) - 3, 0)])
+        grams = grams[len(own) :]
+    views = _prefixes(*tokens.words, *tokens.pairs, *tokens.grams)
+    features = (np.concatenate(pieces) >> _HASH_SHIFT).astype(np.uint32)
+    features |= views.repeat([*sizes, *map(len, pieces[1:])])
     return features
 
 
+@cache
+def _prefixes(*views: View) -> Features:
+    return np.array([view << VIEW_SHIFT for view in views], np.uint32)
+
+
 def distinct(features: Features) -> Features:
-    ordered = np.sort(features)
-    is_first = np.ones(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
-    return ordered.compress(is_first)
+    """It sorts its argument."""
+    features.sort()
+    is_first = np.empty(len(features), bool)
+    is_first[:1], is_first[1:] = True, features[1:] != features[:-1]
+    return features[is_first]
 
 
 def in_view(features: Features, view: View) -> Features:
-    start, end = features.searchsorted(np.array([view, view + 1], np.uint32) << VIEW_SHIFT)
+    start, end = features.searchsorted(_BOUNDS[view]).tolist()
     return features[start:end]

@@ -3,33 +3,36 @@
 import re
 from functools import lru_cache
 
-from mailnb.features.hashing import Tokens, View
 from mailnb.features.sent import Sent
 from mailnb.features.words import form_of, utf8
 from mailnb.mail.headers import header_text
-from mailnb.mail.sender.results import read_report
 
-MAX_WORDS_PER_FIELD = 20
+MAX_WORDS_PER_FIELD = 12
+RECEIVER_BYTES = 100
 
 _DOT = ord(".")  # a number is found in bytes several times faster than b"." is
 _SEPARATORS = bytes.maketrans(b'<>()[]",;:@=/', b" " * 13)
 _NETWORK = re.compile(rb"[\[( ](((\d{1,3})\.\d{1,3})\.\d{1,3})\.\d")
 _SIGNER = re.compile(rb"\b[dsa]=[^;]*")
-_CHECKS = ("spf", "dkim", "dmarc", "arc")
+_CHECK = re.compile(rb"(?:^|; ?)(spf|dkim|dmarc|arc)=(\w+)")
 
 
-def header_tokens(sent: Sent, charset: str) -> list[Tokens]:
-    route = [hop.sender + b" by " + hop.receiver for hop in sent.hops]
-    route[:1] = [hop.sender for hop in sent.hops[:1]]
-
-    words = _tagged(b"received: ", b" ".join(hop[:200] for hop in route), 100)
-    for hop in sent.hops:
-        for networks in _NETWORK.findall(hop.sender):
-            words += [b"network: " + network for network in networks]
+def header_words(sent: Sent, charset: str) -> list[bytes]:
+    words = []
+    for number, hop in enumerate(sent.hops):
+        words += _of_hop(hop.sender, hop.receiver[:RECEIVER_BYTES] if number else b"")
     for name, value in sent.values.items():
         if name != "subject":
             words += _field(name, value, charset if name in ("from", "to") else None)
-    return [Tokens(View.HEADER_WORDS, words), Tokens(View.HEADER_FORM, _form(sent))]
+    return words
+
+
+@lru_cache(maxsize=1024)
+def _of_hop(sender: bytes, receiver: bytes) -> list[bytes]:
+    words = _tagged(b"received: ", sender + b" " + receiver)
+    for networks in _NETWORK.findall(sender):
+        words += [b"network: " + network for network in networks]
+    return words
 
 
 @lru_cache(maxsize=1024)  # over half of all fields were seen a moment ago
@@ -37,7 +40,7 @@ def _field(name: str, value: bytes, charset: str | None) -> list[bytes]:
     """With a charset, its words are decoded."""
     value = _lasting_part(name, value)
     text = value if charset is None else utf8(header_text(value, charset))
-    return _tagged(name.encode() + b": ", text, MAX_WORDS_PER_FIELD)
+    return _tagged(name.encode() + b": ", text)
 
 
 def _lasting_part(name: str, value: bytes) -> bytes:
@@ -49,15 +52,14 @@ def _lasting_part(name: str, value: bytes) -> bytes:
     if name.endswith("-signature"):
         return b" ".join(_SIGNER.findall(value))
     if name == "authentication-results":
-        checks = (result for result in read_report(value).results if result.method in _CHECKS)
-        return utf8(" ".join(f"{check.method}-{check.outcome}" for check in checks))
+        return b" ".join(map(b"-".join, _CHECK.findall(value)))
     if name == "received-spf":
         return value.partition(b" ")[0]
     return b"" if name == "thread-index" else value
 
 
-def _tagged(tag: bytes, text: bytes, most: int) -> list[bytes]:
-    words = text.lower().translate(_SEPARATORS).split()[:most]
+def _tagged(tag: bytes, text: bytes) -> list[bytes]:
+    words = text.lower().translate(_SEPARATORS).split()[:MAX_WORDS_PER_FIELD]
     if not words:
         return []
     for word in words.copy():
@@ -74,7 +76,7 @@ def _order(names: tuple[str, ...]) -> list[bytes]:
     return [*order, *map(b" before ".join, zip([b"top", *order], [*order, b"end"], strict=True))]
 
 
-def _form(sent: Sent) -> list[bytes]:
+def header_form(sent: Sent) -> list[bytes]:
     names = [b"first received"] + [b"received"] * len(sent.hops)
     names[len(sent.hops) :] = map(str.encode, sent.values)
     values = [hop.sender[:100] for hop in sent.hops] + [each[:100] for each in sent.values.values()]

@@ -14,7 +14,7 @@ from mailnb.addresses import registered_domain
 from mailnb.features.hashing import Features, Tokens, View, in_view, numbered
 from mailnb.features.senders import Senders, is_free_mail
 from mailnb.features.sent import Sent
-from mailnb.features.words import utf8
+from mailnb.features.words import as_tokens, utf8
 from mailnb.mail.content import Content
 
 MANY_LINKS = 10
@@ -50,7 +50,7 @@ _TOKENS = {
     for kind in starmap(Kind, product(Standing, Form))
 }
 KIND_FEATURES = dict(
-    zip(numbered([Tokens(View.KIND, list(_TOKENS.values()))]).tolist(), _TOKENS, strict=True)
+    zip(numbered(Tokens({View.KIND: list(_TOKENS.values())})).tolist(), _TOKENS, strict=True)
 )
 
 
@@ -61,11 +61,13 @@ def kind_of(features: Features) -> Kind | None:
 
 def newsletter_of(features: Features) -> int:
     """For an issue of a newsletter, the feature that says who signed or sent it. Otherwise 0."""
-    kind, origin = kind_of(features), in_view(features, View.ORIGIN)
-    return origin.item(0) if kind and kind.form is Form.NEWSLETTER and len(origin) else 0
+    kind = kind_of(features)
+    if not kind or kind.form is not Form.NEWSLETTER:
+        return 0
+    return next(iter(in_view(features, View.ORIGIN).tolist()), 0)
 
 
-def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
+def kind_tokens(sent: Sent, senders: Senders, content: Content) -> dict[View, list[bytes]]:
     values, domain = sent.values, senders.domain
     label = domain.partition(".")[0]
     own = bool(domain) and not is_free_mail(domain) and not senders.may_be_forged
@@ -73,7 +75,7 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
     signed = own and senders.signed
     in_name = own and len(label) > 1 and _squeezed(label) in _squeezed(senders.name.lower())
     in_text = own and len(label) > 2 and _names(content.text, label)
-    linked = domain in map(registered_domain, senders.link_hosts)
+    linked = domain in senders.link_domains
     sent_by_it = registered_domain(senders.envelope.rpartition("@")[2]) == domain
     # Each is several times as common in wanted mail from strangers as in spam.
     signs = own * sum(
@@ -113,12 +115,12 @@ def kind_tokens(sent: Sent, senders: Senders, content: Content) -> list[Tokens]:
         f"signed, in name, in text, linked: {signed}, {in_name}, {in_text}, {linked}",
         f"signs of standing: {min(signs, 5)}",
     ]
-    return [
-        Tokens(View.STANDING, [fact.encode() for fact in facts]),
-        Tokens(View.ORIGIN, [origin] if senders.address else []),
-        Tokens(View.AUTHOR, [utf8(author)]),
-        Tokens(View.KIND, [_TOKENS[kind]]),
-    ]
+    return {
+        View.STANDING: as_tokens(facts),
+        View.ORIGIN: [origin] if senders.address else [],
+        View.AUTHOR: [utf8(author)],
+        View.KIND: [_TOKENS[kind]],
+    }
 
 
 def _is_a_post(values: dict[str, bytes]) -> bool:

@@ -4,10 +4,8 @@ import unicodedata
 from collections import Counter
 from functools import lru_cache
 
-from mailnb.features.hashing import Tokens, View
-
-FIRST_WORDS = 40
-MOST_WORDS = 200
+# Only so many words are asked, or padding at the end could choose the language.
+FIRST_WORDS = 80
 # A language in the Latin script is named only on so many different words of its own.
 FEWEST_MARKERS = 2
 
@@ -33,27 +31,27 @@ _COMMON_WORDS = {
 _LANGUAGE_OF = {
     word.encode(): language for language, words in _COMMON_WORDS.items() for word in words.split()
 }
+_MARKERS = frozenset(_LANGUAGE_OF)
 # UTF-8 for Greek, and for every script after it, starts with this byte or a higher one.
 _AFTER_LATIN = b"\xcd"
 _JAPANESE = ("HIRAGANA", "KATAKANA")
 
 
-def language_tokens(words: list[bytes]) -> Tokens:
-    """No token where it cannot be told. The first words must agree, or padding could choose it."""
-    language = _commonest(words[:MOST_WORDS])
-    is_plain = language and _commonest(words[:FIRST_WORDS]) in (language, "")
-    return Tokens(View.LANGUAGE, [language.encode()] if is_plain else [])
+def language_tokens(words: list[bytes]) -> list[bytes]:
+    """No token where it cannot be told."""
+    language = _commonest(words[:FIRST_WORDS])
+    return [language.encode()] if language else []
 
 
 def _commonest(words: list[bytes]) -> str:
     if words and max(words) >= _AFTER_LATIN:
         scripts = Counter(_script(word[:4]) for word in words if word >= _AFTER_LATIN)
         del scripts[""]
-        if 5 * scripts.total() > len(words):
+        if 3 * scripts.total() > len(words):
             # Japanese is written with Chinese characters too.
             is_japanese = 5 * sum(scripts[kana] for kana in _JAPANESE) > scripts["CJK"]
             return "Japanese" if is_japanese else max(scripts, key=scripts.__getitem__)
-    found = [language for language in map(_LANGUAGE_OF.get, set(words)) if language]
+    found = [_LANGUAGE_OF[word] for word in _MARKERS.intersection(words)]
     language = max(sorted(set(found)), key=found.count, default="")
     return language if found.count(language) >= FEWEST_MARKERS else ""
 

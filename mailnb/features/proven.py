@@ -4,6 +4,7 @@ Spam with a made-up signature then has the features of the same spam without one
 """
 
 import re
+from operator import itemgetter
 
 from msgspec.structs import replace
 from xxhash import xxh32_hexdigest
@@ -24,6 +25,8 @@ _NAMING_THE_SENDER = ("from", "sender", "return-path", "reply-to")
 
 def as_proven(message: Message, authentication: Authentication) -> Message:
     """mailnb's own report goes too, or all mail would look new on the day that it was turned on."""
+    if FIELD not in map(itemgetter(0), message.fields):  # then nothing was checked
+        return message
     signers = authentication.signers
     fields = [
         (name, value)

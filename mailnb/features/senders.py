@@ -6,10 +6,10 @@ from functools import lru_cache
 from msgspec import Struct
 
 from mailnb.addresses import registered_domain
-from mailnb.features.hashing import Tokens, View
+from mailnb.features.hashing import View
 from mailnb.features.proven import SIGNER
 from mailnb.features.sent import Sent
-from mailnb.features.words import form_of, utf8, words_of
+from mailnb.features.words import as_tokens, form_of, utf8, words_of
 from mailnb.mail.author import address_in
 from mailnb.mail.content import Content
 from mailnb.mail.mime import Message
@@ -17,8 +17,8 @@ from mailnb.mail.sender.authentication import Authentication
 from mailnb.mail.text.folding import fold
 
 MAX_SIGNATURES = 4
-MAX_LINKS = 200
-MAX_HOSTS = 30
+MAX_LINKS = 60
+MAX_HOSTS = 15
 NAME_CHARS = 200
 NAME_WORDS = 10
 
@@ -50,6 +50,7 @@ class Senders(Struct):
     envelope: str
     reply_to: str
     link_hosts: list[str]
+    link_domains: set[str]
     # The domain is among the signers; one of its hosts is on the route.
     signed: bool
     on_route: bool
@@ -66,22 +67,27 @@ def read_senders(
     message: Message, sent: Sent, content: Content, authentication: Authentication
 ) -> Senders:
     author, reply_to = message.author, sent.values.get("reply-to")
-    signatures = [value[:2000] for name, value in message.fields if name == "dkim-signature"]
-    tags = b";".join(signatures[:MAX_SIGNATURES]).lower()
+    signers, selectors = [], []
+    if "dkim-signature" in sent.values:
+        signatures = [value[:2000] for name, value in message.fields if name == "dkim-signature"]
+        tags = b";".join(signatures[:MAX_SIGNATURES]).lower()
+        signers = list(map(bytes.decode, SIGNER.findall(tags)[:MAX_SIGNATURES]))
+        selectors = _SELECTOR.findall(tags)[:MAX_SIGNATURES]
     links = content.links[:MAX_LINKS] + content.images[:MAX_LINKS]
-    hosts = _LINK_HOST.findall("\n".join([link[:200] for link in links]).lower())
+    hosts = _LINK_HOST.findall("\n".join([link[:120] for link in links]).lower())
+    hosts = list(dict.fromkeys(hosts))[:MAX_HOSTS]
     domain = registered_domain(author.domain)
-    signers = [signer.decode() for signer in SIGNER.findall(tags)[:MAX_SIGNATURES]]
     return Senders(
         author.address,
         fold(author.name[:NAME_CHARS]),
         author.domain,
         domain,
         signers,
-        _SELECTOR.findall(tags)[:MAX_SIGNATURES],
+        selectors,
         sent.return_path or "",
         address_in(reply_to.decode(errors="replace")) if reply_to else "",
-        list(dict.fromkeys(hosts))[:MAX_HOSTS],
+        hosts,
+        set(map(registered_domain, hosts)),
         domain in map(registered_domain, signers),
         domain in [registered_domain(hop.reverse_name) for hop in sent.hops if hop.reverse_name],
         authentication.may_be_forged,
@@ -89,7 +95,7 @@ def read_senders(
     )
 
 
-def sender_tokens(senders: Senders) -> list[Tokens]:
+def sender_tokens(senders: Senders) -> dict[View, list[bytes]]:
     identity = []
     if senders.address:
         identity = [b"from " + utf8(senders.address), *_host_parts("from", senders.host)]
@@ -109,27 +115,22 @@ def sender_tokens(senders: Senders) -> list[Tokens]:
         vouchers = [
             each if each.endswith((b" " + relay, b"." + relay)) else each + way for each in vouchers
         ]
-    return [
-        Tokens(View.SENDER, identity),
-        Tokens(View.SIGNERS, vouchers),
-        Tokens(View.LINKS, links),
-        Tokens(View.NAME, name),
-    ]
+    return {View.SENDER: identity, View.SIGNERS: vouchers, View.LINKS: links, View.NAME: name}
 
 
 @lru_cache(maxsize=4096)
-def _host_parts(role: str, host: str) -> tuple[bytes, ...]:
+def _host_parts(role: str, host: str) -> list[bytes]:
     domain = registered_domain(host)
     ending, start = domain.partition(".")[2], host.removesuffix(domain)
-    parts = (host, domain, f"*.{ending}", f"{start}*")
-    return tuple(utf8(f"{role} {part}") for part in parts)
+    return as_tokens([f"{role} {part}" for part in (host, domain, f"*.{ending}", f"{start}*")])
 
 
+@lru_cache(maxsize=256)
 def _name_parts(name: str, address: str) -> list[bytes]:
     local, _, host = address.rpartition("@")
     forms = form_of(utf8(f"{name}\n~{local}\n~{host}")).split(b"\n")
     return [
-        *[b"name: " + word for word in words_of(name)[:NAME_WORDS]],
-        *[b"address: " + word for word in words_of(local)[:NAME_WORDS]],
+        *[b"name: " + word for word in words_of(name, NAME_WORDS)],
+        *[b"address: " + word for word in words_of(local, NAME_WORDS)],
         *[b"%d like %s" % (place, form[:16]) for place, form in enumerate(forms)],
     ]

@@ -1,16 +1,16 @@
 """The header as the sender and the relays wrote it, without what delivery and filters add."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 
 from mailnb.addresses import plain_address
-from mailnb.mail.dates import timestamp
 from mailnb.mail.headers import Fields
 from mailnb.mail.sender.route import MAX_OWN_HOPS, is_internal, unfolded
 
-MAX_HOPS = 6
-MAX_HOPS_WITH_INTERNAL = 10
+MAX_HOPS = 4
+MAX_HOPS_WITH_INTERNAL = 7
 MAX_VALUE_BYTES = 600
 
 # A list of what to read, since there is no end to the names that filters and clients invent.
@@ -43,7 +43,7 @@ class Hop(Struct):
     # What the client called itself, and what the receiver's reverse DNS did, if anything.
     greeting: str
     reverse_name: str
-    time: int | None
+    date: bytes
     # Within one site, such as to and from a content filter. The first hop never is.
     internal: bool
 
@@ -92,16 +92,18 @@ def _hop(value: bytes, internal: bool) -> Hop:
     recipient = route.partition(b" for <")[2].partition(b">")[0]
     sender, _, receiver = _PARTICULARS.sub(b"", b" " + route).partition(b" by ")
     sender = sender[1:]
-    return Hop(sender, receiver, recipient, *_client(sender, receiver), timestamp(date), internal)
+    greeting, name = _client(sender, b"(Exim " in receiver)
+    return Hop(sender, receiver, recipient, greeting, name, date, internal)
 
 
-def _client(sender: bytes, receiver: bytes) -> tuple[str, str]:
+@lru_cache(maxsize=1024)
+def _client(sender: bytes, by_exim: bool) -> tuple[str, str]:
     """Most servers write `GREETING (NAME [ADDRESS])`. Exim and qmail put the name first."""
     sender = sender.lower()
     greeting = name = sender.partition(b" ")[2].partition(b" ")[0]
     if said := _GREETING.search(sender):
         greeting = said[1]
-    elif b"(Exim " not in receiver:
+    elif not by_exim:
         name = found[1] if (found := _BRACKETED_NAME.search(sender)) else b""
     name = name.rstrip(b".")
     is_a_host = b"." in name and name[-1:].isalpha()  # and not `unknown`, or an address

@@ -2,6 +2,7 @@
 
 import string
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -35,16 +36,17 @@ class _Spelling(dict[int, str]):
 _SPELLING = _Spelling()
 _ASCII_SPELLING = bytes(ord(_SPELLING[code]) if code < 128 else code for code in range(256))
 _FEW_CHARACTERS = 20
+MOST_WORDS = 1000
 
 
-def words_of(text: str) -> list[bytes]:
+def words_of(text: str, most: int = MOST_WORDS) -> list[bytes]:
     # str.translate takes ten times as long as bytes.translate, and is seldom needed for much.
-    odd = beyond_ascii(text)
-    if len(odd) > len(text) // 4 or len(chars := set(odd)) > _FEW_CHARACTERS:
-        return text.translate(_SPELLING).encode().split()
-    for char in chars:
-        text = text.replace(char, _SPELLING[ord(char)])
-    return utf8(text).translate(_ASCII_SPELLING).split()
+    if odd := beyond_ascii(text):
+        if len(odd) > len(text) // 4 or len(chars := set(odd)) > _FEW_CHARACTERS:
+            return text.translate(_SPELLING).encode().split(None, most)[:most]
+        for char in chars:
+            text = text.replace(char, _SPELLING[ord(char)])
+    return utf8(text).translate(_ASCII_SPELLING).split(None, most)[:most]
 
 
 def form_of(data: bytes) -> bytes:
@@ -56,3 +58,8 @@ def form_of(data: bytes) -> bytes:
 
 def utf8(text: str) -> bytes:
     return text.encode(errors="replace")
+
+
+def as_tokens(facts: Iterable[str]) -> list[bytes]:
+    """Encoding them all in one call is several times as fast as a loop."""
+    return utf8("\n".join(facts)).split(b"\n")

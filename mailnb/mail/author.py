@@ -1,17 +1,18 @@
 """Who a message says that it is from. Never raises."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from mailnb.addresses import plain_address
-from mailnb.mail.headers import MAX_FIELDS, Fields, bare_text, header_text
+from mailnb.mail.headers import MAX_FIELD_BYTES, MAX_FIELDS, Fields, bare_text, header_text
 from mailnb.mail.text.invisible import as_shown
 
 MAX_FROM_FIELDS = 5
 MAX_ADDRESSES = 20
 MAX_ADDRESS_LENGTH = 320
 
-_BETWEEN_ADDRESSES = re.compile(r"[\s<>(),;:]+")
+_WITH_AT_SIGN = re.compile(r"(?<![^\s<>(),;:])[^\s<>(),;:@]*+@[^\s<>(),;:]*+")
 _BRACKETED = re.compile(r"<([^<>]*)>")
 _ESCAPED = re.compile(r'\\(.)|"')
 
@@ -35,21 +36,27 @@ class Author(NamedTuple):
 
 def read_author(fields: Fields, charset: str = "") -> Author:
     """`charset` is the message's own, for a name in raw 8-bit text."""
-    values = [value for name, value in fields if name == "from"][:MAX_FROM_FIELDS] or [b""]
-    text, sound = bare_text(values[0])
+    values = [value[: MAX_FIELD_BYTES + 1] for name, value in fields if name == "from"]
+    author = _author(charset, *values[:MAX_FROM_FIELDS])
+    # A From may lie among the fields that were not read.
+    return author if len(fields) < MAX_FIELDS else author._replace(unmistakable=False)
+
+
+@lru_cache(maxsize=256)
+def _author(charset: str, value: bytes = b"", *others: bytes) -> Author:
+    text, sound = bare_text(value)
     address = _address(text)
-    for value in values[1:]:
-        text, sound = f"{text} {bare_text(value)[0]}", False
+    for other in others:
+        text, sound = f"{text} {bare_text(other)[0]}", False
     words = _with_at_sign(text)
     unmistakable = (
         sound
         and bool(address)
-        and len(fields) < MAX_FIELDS
         and "".join(words).count("@") == 1
-        and [word.strip() for word in _BRACKETED.findall(text)] in ([], words)
+        and list(map(str.strip, _BRACKETED.findall(text))) in ([], words)
     )
     addresses = [plain_address(w) for w in words[:MAX_ADDRESSES] if len(w) <= MAX_ADDRESS_LENGTH]
-    return Author(address, _name(values[0], charset), tuple(addresses), unmistakable)
+    return Author(address, _name(value, charset), tuple(addresses), unmistakable)
 
 
 def address_in(text: str) -> str:
@@ -63,7 +70,7 @@ def _address(bare: str) -> str:
 
 
 def _with_at_sign(bare: str) -> list[str]:
-    return list(dict.fromkeys([word for word in _BETWEEN_ADDRESSES.split(bare) if "@" in word]))
+    return list(dict.fromkeys(_WITH_AT_SIGN.findall(bare)))
 
 
 def _name(value: bytes, charset: str) -> str:

@@ -19,8 +19,8 @@ from mailnb.mail.text.invisible import (
     without_invisible,
 )
 
-# About 1,000 words. Every other limit on how much text is read follows from this one.
-TEXT_CHARS = 6000
+# About 500 words. Every other limit on how much text is read follows from this one.
+TEXT_CHARS = 3000
 
 _MARKUP = ("text/html", "image/svg+xml")
 # These are three patterns because a fixed start is found many times faster than a choice of starts.
@@ -47,13 +47,13 @@ class Content(Struct):
     hidden_chars: int = 0
 
 
-def read_content(message: Message) -> Content:
+def read_content(message: Message, chars: int = TEXT_CHARS) -> Content:
     content, budget = Content(), Budget()
     parts = [part for part in message.parts if part.body and not part.passed_over]
     if len(parts) > 1:  # the body is read before the attachments, as a person reads it
         parts.sort(key=lambda part: part.attached or not part.kind.startswith("text/"))
     texts: list[str] = []
-    chars, room = TEXT_CHARS, 2 * MAX_TEXT_BYTES
+    room = 2 * MAX_TEXT_BYTES
     for part in parts:
         kind = part.opens_as
         if kind in _MARKUP:

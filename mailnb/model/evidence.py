@@ -5,23 +5,25 @@ square root of their number so that length does not make a score extreme, and th
 that no one view decides. The views' points add up to the message's.
 """
 
-import math
-from functools import cached_property
+from math import ceil, log, sqrt, tanh
+from operator import sub
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mailnb.features.hashing import VIEW_SHIFT, Features, View
-from mailnb.features.kinds import KIND_FEATURES, Form, Kind, Standing
+from mailnb.features.kinds import Form, Kind, Standing, kind_of
 from mailnb.model import tuning
-from mailnb.model.counts import HAM, SPAM, Pairs, packed
+from mailnb.model.counts import HAM, MAX_COUNT, SPAM, Pairs, packed
 from mailnb.model.summary import Summary
 
 Points = NDArray[np.float64]
 
-_VIEW_STARTS = np.arange(len(View) + 1, dtype=np.uint32) << VIEW_SHIFT
+_VIEWS = len(View)
+_VIEW_STARTS = np.arange(_VIEWS + 1, dtype=np.uint32) << VIEW_SHIFT
 # What a sender can fill with innocent words.
-_TEXT = (View.TEXT_WORDS, View.WORD_PAIRS, View.TEXT_FORM)
+_TEXT: tuple[View, ...] = (View.TEXT_WORDS, View.WORD_PAIRS, View.TEXT_FORM)
 # What a list writes for all who post to it.
 _LIST_HEADER = (
     *(View.HEADER_WORDS, View.HEADER_FORM, View.CONSISTENCY),
@@ -33,13 +35,14 @@ class Layout:
     """Where a message's views lie among its features."""
 
     def __init__(self, features: Features) -> None:
-        bounds = features.searchsorted(_VIEW_STARTS)
-        self.sizes = bounds[1:] - bounds[:-1]
-        self.roots = np.sqrt(self.sizes + tuning.FEW_FEATURES)
-        self._bounds: list[int] = bounds.tolist()
-        kind = features[self.span(View.KIND)]
+        self.features = features
+        bounds: list[int] = features.searchsorted(_VIEW_STARTS).tolist()
+        self._bounds = bounds
+        # The views that it has, each with its number of features.
+        self.sizes = {view: size for view, size in enumerate(map(sub, bounds[1:], bounds)) if size}
+        self._starts = np.fromiter(map(bounds.__getitem__, self.sizes), np.intp)
         # The oldest ledgers do not say.
-        self.kind = KIND_FEATURES[kind.item(0)] if len(kind) else Kind(Standing.NONE, Form.LETTER)
+        self.kind = kind_of(features) or Kind(Standing.NONE, Form.LETTER)
         self.standing = self.kind.standing
 
     def span(self, view: View) -> slice:
@@ -47,86 +50,106 @@ class Layout:
 
     def pair(self, pairs: Pairs, view: View) -> tuple[int, int]:
         """The spam and ham counts of a view that has one feature at most."""
-        start = self._bounds[view]
-        if start == self._bounds[view + 1]:
+        if view not in self.sizes:
             return 0, 0
+        start = self._bounds[view]
         return pairs.item(start, SPAM), pairs.item(start, HAM)
 
     def has(self, view: View) -> bool:
-        return self._bounds[view] < self._bounds[view + 1]
+        return view in self.sizes
 
-    def sums(self, values: NDArray[np.generic]) -> Points:
-        """For each view, the sum of its features' values."""
-        sums: Points = np.add.reduceat(np.append(values, 0), self._bounds[:-1], dtype=np.float64)
-        return sums * (self.sizes > 0)
+    def sums(self, values: NDArray[Any]) -> list[Any]:
+        """For each view in `sizes`, the sum of its features' values."""
+        sums: list[Any] = np.add.reduceat(values, self._starts).tolist()
+        return sums
 
 
 class Evidence:
-    """What one model makes of one message. `pairs` are its counts of the message's features."""
+    """What one model makes of one message. `counted` are its counts of the message's features.
 
-    def __init__(self, layout: Layout, pairs: Pairs, summary: Summary) -> None:
-        self.layout, self.summary, self._counted = layout, summary, pairs
-        self.origin = layout.pair(pairs, View.ORIGIN)
-        self.author = layout.pair(pairs, View.AUTHOR)
+    With `personal`, the evidence of a more personal model is laid over this one's.
+    """
+
+    def __init__(
+        self, layout: Layout, counted: Pairs, summary: Summary, personal: "Evidence | None" = None
+    ) -> None:
+        self.layout, self.summary, self._counted = layout, summary, counted
+        self.origin = layout.pair(counted, View.ORIGIN)
+        self.author = layout.pair(counted, View.AUTHOR)
         self.is_carried = self._is_carried()
+        if personal:
+            self.origin = personal.origin if any(personal.origin) else self.origin
+            pairs = counted + np.int32(tuning.OWN_WEIGHT) * personal.pairs
+            self.pairs: Pairs = np.minimum(pairs, MAX_COUNT).astype(np.int16)
+        else:
+            self.pairs = self._without_the_carriers()
+        self._alpha = tuning.UNIT * summary.smoothing
+        self.views = self._views()
+        self.padding = self._padding()
+        self.prior: float = summary.priors[layout.standing]
+        self.points: float = sum(self.views) + self.padding + self.prior
 
-    @cached_property
-    def pairs(self) -> Pairs:
+    def _without_the_carriers(self) -> Pairs:
         """The counts, less those that a carrier has earned and the author has not.
 
         A list, a relay, a web form or a gateway puts the same things on all that it brings. Such
         features have been counted exactly as often as the carrier has, and are left out.
         """
-        pairs, spam = self._counted, self.summary.weights[SPAM]
-        both, on_all = packed(pairs), math.ceil(tuning.GATEWAY_SHARE * spam)
-        if spam >= tuning.GATEWAY_SPAM:  # the gateway is the carrier of all outside mail
-            added = (pairs[:, SPAM] >= on_all) & (pairs[:, HAM] == 0)
-            if added.any() and not (self.is_from_junked_sender or self._is_a_copy(on_all)):
-                both = both * ~added
+        counted, spam = packed(self._counted), self.summary.weights[SPAM]
+        left = counted
+        # The gateway is the carrier of all outside mail.
+        if spam >= tuning.GATEWAY_SPAM and not self.is_from_junked_sender:
+            on_all = ceil(tuning.GATEWAY_SHARE * spam)
+            added = (self._counted[:, SPAM] >= on_all) > (self._counted[:, HAM] != 0)
+            if np.count_nonzero(added) and not self._is_a_copy(on_all):
+                left = left * ~added
         if self.is_carried:
-            both = both * (both != packed(pairs).item(self.layout.span(View.ORIGIN).start))
-        return both.view(np.int16).reshape(-1, 2)
+            left = left * (left != counted.item(self.layout.span(View.ORIGIN).start))
+        return self._counted if left is counted else left.view(np.int16).reshape(-1, 2)
 
-    @cached_property
-    def ratios(self) -> Points:
-        """Each feature's log-likelihood ratio, or 0 for one that was never counted."""
-        summary, pairs = self.summary, self.pairs
-        alpha = tuning.UNIT * summary.smoothing
-        # A likelihood is a count plus alpha, over a divisor that the whole view shares.
-        spam, ham, size = np.array([summary.spam_totals, summary.ham_totals, summary.vocabulary])
-        room = alpha * np.maximum(size, 1)
-        divisors = ((ham + room) / (spam + room)).repeat(self.layout.sizes)
-        ratios: Points = np.log((pairs[:, SPAM] + alpha) / (pairs[:, HAM] + alpha) * divisors)
-        ratios *= packed(pairs) != 0
+    def _count_ratios(self) -> Points:
+        """A likelihood is a count plus alpha, over a divisor. This is the counts' part."""
+        logs = np.log(self.pairs + self._alpha)
+        ratios: Points = logs[:, SPAM] - logs[:, HAM]
         return ratios
 
-    @cached_property
-    def views(self) -> list[float]:
+    def _divisor_ratios(self) -> list[float]:
+        """The divisors' part, for each view in the layout. Features never counted lack it."""
+        summary, alpha = self.summary, self._alpha
+        spam, ham, vocabulary = summary.spam_totals, summary.ham_totals, summary.vocabulary
+        return [
+            log((ham[view] + (room := alpha * (vocabulary[view] or 1))) / (spam[view] + room))
+            for view in self.layout.sizes
+        ]
+
+    def _views(self) -> list[float]:
         """The points of each view."""
-        limit, layout = tuning.VIEW_LIMIT, self.layout
-        limited = np.tanh(layout.sums(self.ratios) / (layout.roots * limit))
-        views: list[float] = (limited * (limit * tuning.VIEW_WEIGHTS)).tolist()
+        layout, views = self.layout, [0.0] * _VIEWS
+        limit, few, weights = tuning.VIEW_LIMIT, tuning.FEW_FEATURES, tuning.VIEW_WEIGHTS
+        sums, known = layout.sums(self._count_ratios()), layout.sums(packed(self.pairs) != 0)
+        each = zip(layout.sizes.items(), sums, known, self._divisor_ratios(), strict=True)
+        for (view, size), total, count, shared in each:
+            ratio = (total + count * shared) / sqrt(size + few)
+            views[view] = weights[view] * limit * tanh(ratio / limit)
         return views
 
-    @cached_property
-    def padding(self) -> float:
+    def _padding(self) -> float:
         """What is given back where spam would pass on credit that anybody can borrow."""
-        borrowed: tuple[View, ...] = _TEXT
+        views, borrowed = self.views, _TEXT
         is_new = not self.origin[HAM] and self.summary.ham_totals[View.ORIGIN]
         if is_new and self.layout.standing is Standing.LIST:  # from other lists on the same host
             borrowed += _LIST_HEADER
-        credit = -sum([min(self.views[view], 0) for view in borrowed])
-        if sum(self.views) + credit <= tuning.THRESHOLD_POINTS:
+        credit = -sum([views[view] for view in borrowed if views[view] < 0])
+        if sum(views) + credit <= tuning.THRESHOLD_POINTS:
             return 0.0
         return max(credit - tuning.TEXT_CREDIT, 0)
 
     @property
-    def prior(self) -> float:
-        return self.summary.priors[self.layout.standing]
-
-    @property
-    def points(self) -> float:
-        return sum(self.views) + self.padding + self.prior
+    def ratios(self) -> Points:
+        """Each feature's log-likelihood ratio, or 0 for one that was never counted."""
+        sizes = self.layout.sizes
+        shared = np.repeat(self._divisor_ratios(), list(sizes.values()))
+        return np.asarray(self._count_ratios() + shared * (packed(self.pairs) != 0))
 
     @property
     def wordless(self) -> float:
@@ -154,9 +177,10 @@ class Evidence:
 
     def by_feature(self) -> Points:
         """The views' points, shared out among their features."""
-        sums = self.layout.sums(self.ratios)
-        scales = np.divide(self.views, sums, out=np.zeros(len(sums)), where=sums != 0)
-        return np.asarray(self.ratios * scales.repeat(self.layout.sizes))
+        ratios, sizes = self.ratios, self.layout.sizes
+        sums = zip(sizes, self.layout.sums(ratios), strict=True)
+        scales = [total and self.views[view] / total for view, total in sums]
+        return np.asarray(ratios * np.repeat(scales, list(sizes.values())))
 
     def _is_carried(self) -> bool:
         """Whether its origin has brought spam that may have been somebody else's."""
@@ -168,6 +192,7 @@ class Evidence:
     def _is_a_copy(self, spam: int) -> bool:
         """Whether most of its uncommon wording has been counted as spam so many times."""
         wording = self._counted[self.layout.span(View.WORD_PAIRS)]
-        new = int((wording[:, SPAM] < spam).sum())
-        shared = int(((wording[:, SPAM] >= spam) & (wording[:, HAM] == 0)).sum())
-        return shared >= tuning.COPY_SHARE * max(shared + new, 1)
+        as_often = wording[:, SPAM] >= spam
+        new = len(wording) - np.count_nonzero(as_often)
+        shared = np.count_nonzero(as_often > (wording[:, HAM] != 0))
+        return bool(shared >= tuning.COPY_SHARE * max(int(shared + new), 1))

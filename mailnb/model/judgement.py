@@ -6,15 +6,14 @@ them, so that even one label corrects them.
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
-from mailnb.features.hashing import Features, View
+from mailnb.features.hashing import View
 from mailnb.features.kinds import KIND_FEATURES, Standing
 from mailnb.model import tuning
-from mailnb.model.counts import HAM, MAX_COUNT, SPAM, look_up
+from mailnb.model.counts import HAM, SPAM, look_up
 from mailnb.model.evidence import Evidence, Layout
 from mailnb.model.model import Model
 from mailnb.verdict import DEFAULT_THRESHOLD, Verdict
@@ -31,10 +30,12 @@ Blend = list[tuple[float, Evidence]]
 class Judgement:
     """The most personal of `models` comes first: `owner`'s, if any. The rest are read as needed."""
 
-    def __init__(self, features: Features, models: Sequence[Model], owner: str | None) -> None:
-        self._features, self.models, self.owner = features, models, owner
+    def __init__(self, layout: Layout, models: Sequence[Model], owner: str | None) -> None:
+        self.models, self.owner = models, owner
+        self.can_flag = any(model.summary.can_flag for model in models)
+        self._general: Judgement | None = None
         first = models[0]
-        self.own = Evidence(Layout(features), look_up(first.segments, features), first.summary)
+        self.own = Evidence(layout, look_up(first.segments, layout.features), first.summary)
         self.blend = self._corrected(self.own)
         if (lean := self._distrust_of_own_ham()) and self._behind.points > _sum(self.blend):
             self.blend = _mixed(self.blend, self._behind.blend, lean)
@@ -47,10 +48,6 @@ class Judgement:
                 general, share = self._behind.points, share * tuning.DOUBT_BESIDE_GENERAL
             self.doubt = share * max(undoubted - general, 0)
         self.points: float = undoubted - self.doubt
-
-    @cached_property
-    def can_flag(self) -> bool:
-        return any(model.summary.can_flag for model in self.models)
 
     def verdict(self, threshold: float) -> Verdict:
         score, past = BASE_SCORE + self.points / tuning.POINTS_PER_SCORE, self._past(threshold)
@@ -77,9 +74,10 @@ class Judgement:
         in_any = sum(model.summary.ham_totals[View.LANGUAGE] for model in self.models)
         return not self._has_language_ham(min(tuning.LANGUAGE_HAM * tuning.UNIT, in_any / 2))
 
-    @cached_property
+    @property
     def _behind(self) -> "Judgement":
-        return Judgement(self._features, self.models[1:], None)
+        self._general = self._general or Judgement(self.own.layout, self.models[1:], None)
+        return self._general
 
     def _past(self, threshold: float) -> float:
         return self.points - (threshold - BASE_SCORE) * tuning.POINTS_PER_SCORE
@@ -148,8 +146,4 @@ def _laid_over(own: Evidence, general: Evidence) -> Evidence:
         spam_totals=(below.spam_totals + weight * spam).tolist(),
         ham_totals=(below.ham_totals + weight * ham).tolist(),
     )
-    overlaid = Evidence(own.layout, general.pairs, summary)
-    overlaid.origin = own.origin if any(own.origin) else general.origin
-    pairs = general.pairs + np.int32(weight) * own.pairs
-    overlaid.pairs = np.minimum(pairs, MAX_COUNT).astype(np.int16)
-    return overlaid
+    return Evidence(own.layout, general.pairs, summary, own)

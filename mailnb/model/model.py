@@ -90,14 +90,16 @@ class LabelCounter(Struct):
 
     def add(self, weight: int) -> int:
         if weight:
-            summary, side = self.summary, CLASSES[self.label]
+            summary, side, layout = self.summary, CLASSES[self.label], self.layout
             was_known = packed(self.pairs) != 0
             change = np.full(len(self.pairs), weight, np.int16) * self.countable
             self.pairs[:, side] += change
             found = (packed(self.pairs) != 0).view(np.int8) - was_known.view(np.int8)
             totals = summary.spam_totals if self.label == "spam" else summary.ham_totals
-            for sums, values in ((totals, change), (summary.vocabulary, found)):
-                sums[:] = (self.layout.sums(values) + sums).astype(int).tolist()
+            sums = zip(layout.sizes, layout.sums(change), layout.sums(found), strict=True)
+            for view, added, new in sums:
+                totals[view] += added
+                summary.vocabulary[view] += new
             summary.weights[side] += weight
         return weight
 

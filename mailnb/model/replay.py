@@ -1,12 +1,13 @@
 """Builds counts afresh from labelled messages. The same messages always give the same counts."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mailnb.features.hashing import Features, View
+from mailnb.features.hashing import VIEW_SHIFT, Features, View
 from mailnb.model.counts import CLASSES, nonzero, packed
 from mailnb.model.evidence import Layout
 from mailnb.model.model import LabelCounter, Model
@@ -26,7 +27,7 @@ class Replay:
     def __init__(self, examples: Sequence[Example]) -> None:
         self.examples = examples
         self._layouts = [Layout(example.features) for example in examples]
-        self.vocabulary, self.places = _indexed(examples, self._layouts)
+        self.vocabulary, self.places = _indexed(examples)
         # For each class, which features of the vocabulary may be counted. None allows them all.
         self.countable: NDArray[np.bool_] | None = None
         self.weights = [0] * len(examples)
@@ -73,27 +74,20 @@ class Replay:
         return [number for _, _, number in sorted(spread)]
 
 
-def _indexed(
-    examples: Sequence[Example], layouts: Sequence[Layout]
-) -> tuple[Features, list[NDArray[np.int32]]]:
+def _indexed(examples: Sequence[Example]) -> tuple[Features, list[NDArray[np.int32]]]:
     """Return all the features, sorted, and for each message the indexes of its own among them."""
     everything = np.concatenate([np.empty(0, np.uint32), *(each.features for each in examples)])
-    places = np.split(everything, np.cumsum([len(each.features) for each in examples], dtype=int))
-    pieces: list[list[Features]] = [[] for _ in View]
-    for own, layout in zip(places, layouts, strict=False):
-        for view in View:
-            if layout.has(view):
-                pieces[view].append(own[layout.span(view)])
+    views = (everything >> VIEW_SHIFT).astype(np.uint8)
     vocabulary = [np.empty(0, np.uint32)]
     # Numbering one view at a time takes a quarter of the memory.
-    for in_view in filter(None, pieces):
-        found, numbers = _numbered(np.concatenate(in_view))
-        numbers += sum(map(len, vocabulary))
-        vocabulary.append(found)
-        start = 0
-        for piece in in_view:
-            piece[:] = numbers[start : (start := start + len(piece))]
-    return np.concatenate(vocabulary), [own.view(np.int32) for own in places[:-1]]
+    for view in range(len(View)):
+        if len(where := np.flatnonzero(views == view)):
+            found, numbers = _numbered(everything[where])
+            everything[where] = numbers + sum(map(len, vocabulary))
+            vocabulary.append(found)
+    ends = accumulate([len(each.features) for each in examples], initial=0)
+    places = everything.view(np.int32)
+    return np.concatenate(vocabulary), [places[start:end] for start, end in pairwise(ends)]
 
 
 def _numbered(features: Features) -> tuple[Features, Features]:

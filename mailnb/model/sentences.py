@@ -1,5 +1,7 @@
 """Why the model gave its verdict, in a sentence that is cheap enough to keep for every message."""
 
+from operator import itemgetter
+
 from mailnb.features.hashing import View
 from mailnb.model.judgement import Judgement
 from mailnb.model.model import lead
@@ -59,7 +61,7 @@ def _why_unsure(judgement: Judgement, verdict: Verdict) -> str:
 
 def _aspects(judgement: Judgement, label: Label) -> str:
     """The one or two that speak most for this label, in the evidence that had the most say."""
-    views = max(judgement.blend, key=lambda each: each[0])[1].views
-    points = {name: lead(sum([views[v] for v in own]), label) for name, own in _ASPECTS.items()}
-    ranked = sorted(points, key=points.__getitem__, reverse=True)[:2]
-    return " and ".join([name for name in ranked if points[name] > max(points[ranked[0]] / 2, 0)])
+    of = max(judgement.blend, key=itemgetter(0))[1].views.__getitem__
+    points = [(lead(sum(map(of, own)), label), name) for name, own in _ASPECTS.items()]
+    (most, first), (next_most, second), *_ = sorted(points, reverse=True)
+    return "" if most <= 0 else f"{first} and {second}" if next_most > most / 2 else first

@@ -36,7 +36,7 @@ class StarterSummary(Summary):
     @property
     def priors(self) -> tuple[float, ...]:
         """It has seen few honest businesses, and much innocent mail from lists."""
-        return 0, -2.0, -2.0, 5.6
+        return 0, -2.5, -2.5, 5.2
 
     @property
     def worth(self) -> float:

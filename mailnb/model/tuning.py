@@ -5,7 +5,7 @@ themselves. None of this is part of the stored format. `contrib.benchmarks.ablat
 rule off through its constant here, and prints what that costs.
 """
 
-import numpy as np
+from math import inf
 
 from mailnb.features.hashing import View
 
@@ -28,7 +28,7 @@ _WEIGHTS = {
     View.NAME: 1.0,
     View.STANDING: 1.0,
 }
-VIEW_WEIGHTS = np.array([_WEIGHTS.get(view, 0.0) for view in sorted(View)])
+VIEW_WEIGHTS = [_WEIGHTS.get(view, 0.0) for view in sorted(View)]
 # No view gives more points than this either way, before its weight.
 VIEW_LIMIT = 5.0
 # This is added to a view's number of features, so that a view with very few says little.
@@ -52,7 +52,7 @@ MAX_WEIGHT = 6 * UNIT
 SLIP_POINTS = 15.0
 SLIP_WEIGHT = 3
 # Mail that was merely kept may be spam, and is not counted past so many points. By Standing.
-KEPT_POINTS = (0.0, 2.5, np.inf, 0.0)
+KEPT_POINTS = (0.0, 2.5, inf, 0.0)
 # A junked newsletter of an established sender is stopped by a rule. It is no spam to other people,
 # and much like the same shop's receipts, so it has this weight at most.
 NEWSLETTER_WEIGHT = UNIT
@@ -80,7 +80,7 @@ DOUBT_BESIDE_GENERAL = 1.25
 # The doubt is halved by so many counted ham of the kind, or by so many spam. People junk the
 # newsletters of established senders too, so there the spam says nothing.
 FAMILIAR_HAM = 10
-FAMILIAR_SPAM = (5, 5, np.inf, 5)
+FAMILIAR_SPAM = (5, 5, inf, 5)
 # The least doubt about a new author whose carrier has brought only spam so far.
 CARRIER_DOUBT = 0.25
 # A language is known from so many ham on. Until then, mail in it is flagged only if the views

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from mailnb.addresses import without_detail
 from mailnb.features import Features, extract
 from mailnb.learning.lesson import sender_hash
-from mailnb.lists import holds_gtube, keys_for
+from mailnb.lists import holds_gtube
 from mailnb.mail.mime import Message
 from mailnb.mail.sender.authentication import Proof, authenticate, credited
-from mailnb.mail.sender.trust import Trust
-from mailnb.mail.upstream import Opinion, opinion_in
+from mailnb.mail.sender.trust import Trust, relay_hash
+from mailnb.mail.upstream import opinion_in
 from mailnb.rulings import sent
 from mailnb.rulings.bounces import Bounce, read_bounce
 from mailnb.rulings.sketch import sketch_of
@@ -65,11 +65,15 @@ class Letter:
         self.message = message
         self.authentication = authenticate(message, trust)
         self.settings = settings
+        self._trust = trust
         # It is being delivered, and so has no verdict of mailnb's in its header yet.
         self.arriving = arriving
         self.author = message.author
-        self.list_keys = keys_for(self.author.addresses)
         self.is_test = holds_gtube(message)
+        name = settings.upstream
+        self.upstream = opinion_in(raw, name, arriving=arriving) if name else None
+        # What the site's DNS lists said of it.
+        self.listed = opinion_of_lists(self.authentication.listings)
         # Whether it is a copy of a wave, once that has been looked up for one recipient.
         self.in_wave: bool | None = None
 
@@ -77,6 +81,12 @@ class Letter:
     def features(self) -> Features:
         """A caller that has them already may set them."""
         return extract(self.message, self.authentication)
+
+    @cached_property
+    def through_a_known_relay(self) -> "Letter":
+        """As it reads to a user who keeps mail from the list or forwarder that it came by."""
+        trust = self._trust._replace(relays=frozenset({relay_hash(self.authentication.relay)}))
+        return Letter(self.raw, self.message, self.settings, trust, arriving=self.arriving)
 
     @cached_property
     def bounce(self) -> Bounce | None:
@@ -99,16 +109,6 @@ class Letter:
     @cached_property
     def sketch(self) -> bytes | None:
         return sketch_of(self.features)
-
-    @cached_property
-    def upstream(self) -> Opinion | None:
-        name = self.settings.upstream
-        return opinion_in(self.raw, name, arriving=self.arriving) if name else None
-
-    @property
-    def listed(self) -> Opinion | None:
-        """What the site's DNS lists said of it."""
-        return opinion_of_lists(self.authentication.listings)
 
 
 @dataclass

@@ -9,8 +9,8 @@
 7. The model's score. It is at most 0 for a sender who had logged in, is raised by a filter ahead
    or a DNS list, and is lowered for someone the user writes to.
 
-A user's lists and preferences are read for each message, so that a change counts from the next
-message on. The rest is looked up only where it could change the verdict.
+A change to a user's lists or preferences counts from the next message on.
+The rest is looked up only where it could change the verdict.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -46,7 +46,13 @@ class Rulings:
         self._db = db
         self._users = users
 
-    def decide(self, user: str, letter: Letter, model: Callable[[float], Verdict]) -> Ruling:
+    def decide(
+        self,
+        user: str,
+        letter: Letter,
+        model: Callable[[float], Verdict],
+        chosen: choices.Choices | None = None,
+    ) -> Ruling:
         """`model` gives its verdict at a threshold, and is asked only if it has a say."""
         owner = self._users.resolve(user)
         case = Case(letter, owner, self._db, self._users, self.unstored.get(owner, {}))
@@ -54,9 +60,13 @@ class Rulings:
         if _is_own_mail(case):
             verdict = Verdict(ALLOW_SCORE, 0.0, policy.threshold, rule="own mail")
             return Ruling(verdict, "The spam filter wrote this message itself.")
-        chosen = choices.for_message(self._db, case.owners, letter.list_keys)
+        chosen = chosen or choices.of_user(self._db, case.owners)
         case.has_written = chosen.has_written
-        entries = lists.matching(letter.list_keys, map(stored_entry, chosen.entries), policy.levels)
+        entries = []
+        if chosen.has_entries or lists.are_configured(policy.levels):
+            keys = lists.keys_for(letter.author.addresses)
+            stored = choices.naming(self._db, case.owners, keys) if chosen.has_entries else ()
+            entries = lists.matching(keys, map(stored_entry, stored), policy.levels)
         ruling = self._weigh(case, entries, chosen.threshold or policy.threshold, model)
         return _in_chosen_mode(ruling, letter, chosen.mode) if chosen.mode else ruling
 

@@ -49,6 +49,9 @@ class Database(Protocol):
     def snapshot(self) -> AbstractContextManager[None]:
         """Reads that all see the same moment, and hold up no writer."""
 
+    def revision(self) -> object:
+        """Two of these are equal only if nothing was written between them, by any connection."""
+
     def size(self) -> int:
         """Bytes on disk."""
 

@@ -16,6 +16,8 @@ from mailnb.verification.dmarc_check import DmarcPolicy
 from mailnb.verification.spf_check import check_spf
 
 # More would add nothing to the score, and the field must fit in one line of 998 bytes.
+# A list is asked about the links in this much of the text, which is more than the model reads.
+LINKS_WITHIN_CHARS = 6000
 MAX_LISTINGS = 2
 MAX_ADDRESS_CHARS = 320
 
@@ -51,7 +53,7 @@ class Verifier:
             found = dns_lists.listings(
                 self._zones,
                 client.address,
-                lambda: [] if skipped else read_content(message).links,
+                lambda: [] if skipped else read_content(message, LINKS_WITHIN_CHARS).links,
                 lookup,
             )
             for zone, what in list(found)[:MAX_LISTINGS]:

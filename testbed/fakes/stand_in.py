@@ -7,8 +7,10 @@ def scoring(spam_filter, score, *, unsure=False):
     """From now on the model gives every message this score. It still learns."""
     decide = spam_filter.rulings.decide
 
-    def with_fixed_score(user, letter, model):
-        return decide(user, letter, lambda at: replace(model(at), score=score, unsure=unsure))
+    def with_fixed_score(user, letter, model, *rest):
+        return decide(
+            user, letter, lambda at: replace(model(at), score=score, unsure=unsure), *rest
+        )
 
     spam_filter.rulings.decide = with_fixed_score
     return spam_filter

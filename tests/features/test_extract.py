@@ -74,7 +74,8 @@ def test_what_is_read():
     assert {"received: example.net", "network: 192.0.2", "from: carol"} <= names(
         RAW, "header words"
     )
-    assert {"link to example.com", "link path: buy"} <= names(RAW, "structure")
+    assert "link to example.com" in names(RAW, "links")
+    assert "link path: buy" in names(RAW, "structure")
     assert "recipient is named: True" in names(RAW, "consistency")
     attached = message(b"TVqQ", Content_Type='application/zip; name="Bill 7.ZIP"')
     assert {"application/zip", "file type: zip", "file name: bill"} <= names(attached, "structure")
@@ -99,9 +100,10 @@ def test_features_are_a_storage_format():
     stored = {
         11071902: "from: carol",
         60249236: "no message-id",
-        79925608: "link to example.com",
+        73396314: "link path: buy",
         99139174: '"note"',
         117019550: "cheap pills",
+        214143336: "link to example.com",
         249778929: "cheap",
     }
     assert stored.items() <= describe(parse(raw)).items()

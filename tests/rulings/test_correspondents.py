@@ -193,6 +193,8 @@ def test_ordinary_mail_costs_one_query_beside_the_models(monkeypatch):
     with opened(score=-5) as spam_filter:
         spam_filter.score(ALICE, reply())
         monkeypatch.setattr("mailnb.rulings.waves.REFRESH_SECONDS", 1000)
+        spam_filter.learn(BOB, reply(), "ham")  # so that nothing is remembered
+        spam_filter.rulings.waves.are_possible()
         asked, rows = [], spam_filter.db.rows
         monkeypatch.setattr(spam_filter.db, "rows", lambda *a: asked.append(a[0]) or rows(*a))
         assert spam_filter.score(ALICE, reply()).name == "ham"

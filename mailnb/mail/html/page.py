@@ -19,7 +19,7 @@ from mailnb.mail.text.invisible import (
     without_invisible,
 )
 
-MAX_TAGS = 100
+MAX_TAGS = 40
 MAX_ADDRESS_CHARS = 4096
 MAX_UNPARSED_CHARS = 1 << 20
 

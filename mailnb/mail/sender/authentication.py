@@ -4,6 +4,7 @@ Never raises, and asks nothing: it reads what mailnb or a trusted host wrote in 
 """
 
 from enum import Enum
+from operator import itemgetter
 from typing import NamedTuple
 
 from mailnb.addresses import plain_domain, registered_domain
@@ -57,7 +58,7 @@ class Authentication(NamedTuple):
 
 def authenticate(message: Message, trust: Trust) -> Authentication:
     fields, author = message.fields, message.author
-    reported = any(name == FIELD for name, _ in fields)
+    reported = FIELD in map(itemgetter(0), fields)
     own = own_results(fields) if reported and trust.own else []
     logged_in = any(result[:2] == ("auth", "pass") for result in own) or (
         trust.own_server and route.is_from_a_login(fields)

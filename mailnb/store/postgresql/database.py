@@ -148,6 +148,10 @@ class PostgresqlDatabase(transactions.Transactions):
     def snapshot(self) -> AbstractContextManager[None]:
         return self._scope(lambda: self._begin("", "REPEATABLE READ READ ONLY"))
 
+    def revision(self) -> object:
+        """To find out would take a round trip, as reading again does."""
+        return object()
+
     def size(self) -> int:
         sizes = " + ".join(f"pg_total_relation_size('{table.name}')" for table in schema.TABLES)
         size: int = self.rows(f"SELECT {sizes}")[0][0]

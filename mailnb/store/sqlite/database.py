@@ -114,6 +114,12 @@ class SqliteDatabase(transactions.Transactions):
     def snapshot(self) -> AbstractContextManager[None]:
         return self._scope(lambda: self.rows("BEGIN"), writes=False)
 
+    def revision(self) -> object:
+        if self._depth:  # what has been written so far may yet be rolled back
+            return object()
+        by_others = self._run("PRAGMA data_version", (), transactions.READ_SECONDS)
+        return by_others, self._connection.total_changes
+
     def size(self) -> int:
         pages: int = self.rows("PRAGMA page_count")[0][0] * self.rows("PRAGMA page_size")[0][0]
         return pages

@@ -1,7 +1,7 @@
 """What people have chosen for themselves: list entries and preferences."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache
 from typing import Literal, NamedTuple
 
 from mailnb.settings import Mode
@@ -25,45 +25,46 @@ class ListRow(NamedTuple):
     verify: int
 
 
-class ForMessage(NamedTuple):
+class Choices(NamedTuple):
+    """What scoring needs to know of a user, whatever the message."""
+
     threshold: float | None
-    # The user's entries come before the site's.
-    entries: Sequence[ListRow]
+    mode: Mode | None
+    # Whether the user or the site has any list entry.
+    has_entries: bool
     # Whether any of the user's sent mail has been noted.
     has_written: bool
-    mode: Mode | None
 
 
-def for_message(db: Database, users: Sequence[str], senders: Sequence[str]) -> ForMessage:
-    """Read all that scoring one message needs, in one query.
-
-    Each preference comes from the first of `users` who has set it. The entries are those of `users`
-    and of the site that name one of `senders`.
-    """
-    senders, owners = senders or [""], (*users, SITE)
-    rows = db.rows(_sql_for(len(users), len(senders)), (*owners, *senders, *users, *users))
-    threshold, entries, has_written, mode = None, [], False, None
-    for owner, text, kind, number in sorted(rows, key=lambda row: owners.index(row[0])):
-        if kind == "written":
-            has_written = True
-        elif kind == "preferences":
-            threshold, mode = threshold or number, mode or text
-        else:
-            entries.append(ListRow(owner, text, kind, int(number)))
-    return ForMessage(threshold, entries, has_written, mode)
+def of_user(db: Database, names: Sequence[str]) -> Choices:
+    """Each preference comes from the first of the user's names that has set it."""
+    values = (*names, *names, *names, SITE, *names)
+    threshold, mode, has_entries, has_written = db.rows(_sql_for(len(names)), values)[0]
+    return Choices(threshold, mode, bool(has_entries), bool(has_written))
 
 
-@lru_cache(maxsize=256)
-def _sql_for(users: int, senders: int) -> str:
-    ours = marks(range(users))
+@cache
+def _sql_for(names: int) -> str:
+    def first(column: str) -> str:
+        return f"COALESCE({f'(SELECT {column} FROM preferences WHERE owner = ?), ' * names}NULL)"
+
+    ours = marks(range(names))
     return (
-        "SELECT owner, sender, kind, verify FROM list_entries "
-        f"WHERE owner IN ({ours}, ?) AND sender IN ({marks(range(senders))}) "
-        "UNION ALL SELECT owner, mode, 'preferences', threshold FROM preferences "
-        f"WHERE owner IN ({ours}) "
-        "UNION ALL SELECT '', '', 'written', 0 "
-        f"WHERE EXISTS (SELECT 1 FROM correspondence WHERE owner IN ({ours}))"
+        f"SELECT {first('threshold')}, {first('mode')}, "
+        f"EXISTS (SELECT 1 FROM list_entries WHERE owner IN ({ours}, ?)), "
+        f"EXISTS (SELECT 1 FROM correspondence WHERE owner IN ({ours}))"
     )
+
+
+def naming(db: Database, names: Sequence[str], senders: Sequence[str]) -> list[ListRow]:
+    """The user's entries that name one of these senders, and then the site's."""
+    owners = (*names, SITE)
+    sql = (
+        "SELECT owner, sender, kind, verify FROM list_entries "
+        f"WHERE owner IN ({marks(owners)}) AND sender IN ({marks(senders)})"
+    )
+    rows = map(ListRow._make, db.rows(sql, (*owners, *senders)) if senders else ())
+    return sorted(rows, key=lambda row: owners.index(row.owner))
 
 
 def list_rows(db: Database, owner: str) -> list[ListRow]:

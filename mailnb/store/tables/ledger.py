@@ -164,7 +164,7 @@ class Ledger:
 
     def trim(self, before_position: int) -> None:
         """Drop the older of the entries whose features have expired."""
-        self._expected.clear()
+        self._expected = {key: None for key, entry in self._expected.items() if entry is None}
         sql = "DELETE FROM ledger WHERE owner = ? AND position < ? AND size = 0"
         self._db.rows(sql, (self._owner, before_position))
 
