@@ -12,7 +12,7 @@ from imapclient import IMAPClient, imap_utf7
 
 from mailnb import SpamFilter
 from mailnb.feedback.account_sync import AccountSync
-from mailnb.feedback.records import Records
+from mailnb.feedback.records import Tracker
 from mailnb.feedback.report import Report
 from mailnb.mail.identity import identity
 from mailnb.mailboxes.accounts import single_account
@@ -68,8 +68,8 @@ class Person:
     def borrow(self):
         return nullcontext(self.spam)
 
-    def records(self):
-        return Records(self.account, self.borrow)
+    def tracker(self):
+        return Tracker(self.account, self.borrow)
 
     def label(self, raw):
         entry = Ledger(self.spam.db, ALICE).entry(identity(raw))

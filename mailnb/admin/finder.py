@@ -13,7 +13,7 @@ from mailnb.admin.delivered.mail_log import Decision
 from mailnb.delivery.decision import Heading
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.fingerprint import as_recorded
-from mailnb.feedback.records import DamagedStateError, Records
+from mailnb.feedback.records import DamagedStateError, Tracker
 from mailnb.feedback.whereabouts import place_of
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.locate import Located, locate
@@ -107,9 +107,9 @@ class Finder(ExitStack):
     def _last_seen(self, account: Account) -> dict[int | None, dict[str, list[int]]]:
         found: dict[int | None, dict[str, list[int]]] = defaultdict(dict)
         with suppress(DamagedStateError):
-            records = Records(account, lambda: nullcontext(self._filter))
-            folders = records.state.folders_by_number()
-            for fingerprint, memory in records.messages.items():
+            tracker = Tracker(account, lambda: nullcontext(self._filter))
+            folders = tracker.state.folders_by_number()
+            for fingerprint, memory in tracker.messages.items():
                 for copy in filter(None, (*memory.copies, memory.trashed)):
                     if folder := folders.get(copy.folder):
                         found[as_recorded(fingerprint)].setdefault(folder.name, []).append(copy.key)

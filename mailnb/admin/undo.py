@@ -28,7 +28,7 @@ class Undo:
                 found = history.extents_not_undone(spam_filter.db, *span)
                 extents = {user: found[user] for user in users if user in found}
             else:
-                extents = {user: self._standing(user).extent() for user in users}
+                extents = {user: self._not_undone(user).extent() for user in users}
         self._last = {user: last for user, (count, last) in extents.items() if count}
         self.users = list(self._last)
         self.changes = sum(count for count, _ in extents.values())
@@ -61,11 +61,11 @@ class Undo:
             learner.restore(_outcome(db, user, chosen))
             history.mark_undone(db, user, (event.position for event in chosen))
 
-    def _standing(self, user: str) -> history.Query:
+    def _not_undone(self, user: str) -> history.Query:
         return self._selection.query(self._filter.db, user).not_undone()
 
     def _chosen(self, user: str) -> list[Event]:
-        return self._standing(user).positions(None, self._last[user]).events()
+        return self._not_undone(user).positions(None, self._last[user]).events()
 
 
 def _outcome(db: Database, user: str, chosen: Sequence[Event]) -> dict[bytes, Taught]:

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from mailnb.errors import MailnbError, StoreError
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.moving.sweep import Sweeper
 from mailnb.feedback.one_pass import Pass
-from mailnb.feedback.records import ATTEMPTS, Borrow, DamagedStateError, Records
+from mailnb.feedback.records import ATTEMPTS, DamagedStateError, Tracker
 from mailnb.feedback.report import Junked, Report
 from mailnb.feedback.schedule.turns import turns
 from mailnb.feedback.sent import SentReader
@@ -29,7 +30,7 @@ class _ErasedError(Exception):
 
 
 class AccountSync:
-    """A dry run writes nothing, and so keeps its records in memory from one pass to the next."""
+    """A dry run writes nothing, and so keeps its `Tracker` in memory from one pass to the next."""
 
     def __init__(
         self, account: Account, settings: Settings, borrow: Borrow, *, dry_run: bool = False
@@ -40,7 +41,7 @@ class AccountSync:
         self._settings = settings
         self._borrow = borrow
         self._dry_run = dry_run
-        self._dry_records: Records | None = None
+        self._dry_tracker: Tracker | None = None
         self._mailbox: Mailbox | None = None
         self._watched: dict[Folder, Cursor] = {}
         self._folders: list[Folder] = []
@@ -135,10 +136,10 @@ class AccountSync:
     def _run(self, mailbox: Mailbox, report: Report) -> None:
         for attempt in range(1, ATTEMPTS + 1):
             self._stop_if_erased()
-            kept, self._dry_records = self._dry_records, None
+            kept, self._dry_tracker = self._dry_tracker, None
             try:
-                records = kept or Records(self.account, self._borrow)
-                self._pass(mailbox, records, report)
+                tracker = kept or Tracker(self.account, self._borrow)
+                self._pass(mailbox, tracker, report)
             except DamagedStateError as error:
                 if self._dry_run or attempt == ATTEMPTS:
                     raise
@@ -149,7 +150,7 @@ class AccountSync:
                 if attempt == ATTEMPTS:
                     raise
             else:
-                self._dry_records = records if self._dry_run else None
+                self._dry_tracker = tracker if self._dry_run else None
                 return
 
     def _note(self, error: str | None, *, completed: bool) -> None:
@@ -158,11 +159,11 @@ class AccountSync:
                 if not has_left(spam.db, self.account.user):
                     note_pass(spam.db, self.account, error, completed=completed)
 
-    def _pass(self, mailbox: Mailbox, records: Records, report: Report) -> None:
+    def _pass(self, mailbox: Mailbox, tracker: Tracker, report: Report) -> None:
         self._alive()
         folders, settings, dry_run = mailbox.folders(), self._settings.sync, self._dry_run
         work = Pass(
-            mailbox, records, self._sent, settings, self._borrow, report, self._alive, dry_run
+            mailbox, tracker, self._sent, settings, self._borrow, report, self._alive, dry_run
         )
         self._folders, self._watched = folders, work.run(folders)
         if self._sweeper and not report.backlog and self._sweeper.is_due():

@@ -1,11 +1,11 @@
-"""Fetches the messages that the records point to."""
+"""Fetches the messages whose copies sync remembers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mailnb.feedback.fingerprint import content_of, read_fingerprint
 from mailnb.feedback.memory import Cause, Copy, Memory
-from mailnb.feedback.records import Records
+from mailnb.feedback.records import Tracker
 from mailnb.mail.headers import read_fields
 from mailnb.mailboxes.mailbox import DELETED, MAX_MESSAGE_BYTES, Folder, FolderError, Mailbox
 
@@ -14,14 +14,14 @@ class Bodies:
     def __init__(
         self,
         mailbox: Mailbox,
-        records: Records,
+        tracker: Tracker,
         folders: Sequence[Folder],
         alive: Callable[[], None] = lambda: None,
     ) -> None:
         self._alive = alive
         self._mailbox = mailbox
-        self._records = records
-        numbers = {f.name: number for number, f in records.state.folders_by_number().items()}
+        self._tracker = tracker
+        numbers = {f.name: number for number, f in tracker.state.folders_by_number().items()}
         self._folders = {numbers[f.name]: f for f in folders if f.name in numbers}
         # Why a message will never be fetched, by fingerprint.
         self.refused: dict[int, str] = {}
@@ -31,7 +31,7 @@ class Bodies:
         """Leaves out what has just gone, cannot be read, or is now in `refused`."""
         wanted: dict[int, dict[int, int]] = defaultdict(dict)
         for fingerprint in fingerprints:
-            memory = self._records.messages[fingerprint]
+            memory = self._tracker.messages[fingerprint]
             copy = _best_copy(memory)
             if copy.folder in self._folders:
                 wanted[copy.folder][copy.key] = fingerprint

@@ -11,6 +11,8 @@ from mailnb.mailboxes.mailbox import Folder
 
 
 class Side(IntEnum):
+    """The two kinds of folder that teach. Only a move from one to the other is a strong label."""
+
     ORDINARY = 1
     JUNK = 2
 
@@ -41,6 +43,8 @@ class Called(IntEnum):
 
 
 class Cause(IntEnum):
+    """Why a message is owed a label."""
+
     MOVED_TO_JUNK = 1
     RESCUED = 2
     FOUND_IN_JUNK = 3
@@ -56,6 +60,8 @@ class Cause(IntEnum):
 
 
 class Copy(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One message in one folder, which is given by its number."""
+
     folder: int
     key: int
     flags: int
@@ -72,15 +78,16 @@ class Memory(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, g
     folder: int = 0
     touched: int = 0
     read_at: int = 0
-    # It can no longer become ham by being kept, handled or deleted.
-    settled: bool = False
-    # The label that is still to be learned, and from when: 0 is at once, whatever the clock.
+    # Being kept, handled or deleted teaches nothing more, as after a move or once it has counted.
+    no_weak_ham: bool = False
+    # Why it is owed a label, if it is, and when that is due. 0 is at once, whatever the clock says.
     cause: Cause | None = None
     due: int = 0
-    # It has been on both sides.
+    # It has been both in Junk and in an ordinary folder.
     crossed: bool = False
+    # It had the junk keyword when it was last seen.
     junk_keyword: bool = False
-    # Its last copy went with its whole folder.
+    # Its last copy vanished along with its whole folder, so if it reappears, that is no move.
     orphaned: bool = False
     # The IMAP filter has yet to score it.
     unjudged: bool = False

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mailnb.feedback.bodies import Bodies
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.changes import lazy_expunge
-from mailnb.feedback.changes.compare import begun, compare, is_quiet
+from mailnb.feedback.changes.compare import Comparison, after_look, is_quiet
 from mailnb.feedback.changes.look import Look
 from mailnb.feedback.changes.reading import Reader
-from mailnb.feedback.moving.imap_filter import ImapFilter, junk_folder
-from mailnb.feedback.records import Borrow, Records
+from mailnb.feedback.moving.imap_filter import ImapFilter
+from mailnb.feedback.records import Tracker
 from mailnb.feedback.report import PERHAPS_RESCUED, UNREADABLE, Report
 from mailnb.feedback.requests import record_requests
 from mailnb.feedback.sent import SentReader
@@ -24,6 +25,7 @@ from mailnb.feedback.teaching.teacher import Teacher
 from mailnb.feedback.trash import TrashReader
 from mailnb.mail.verdict_headers import believed
 from mailnb.mailboxes.imap.mailbox import Imap
+from mailnb.mailboxes.locate import junk_folder
 from mailnb.mailboxes.mailbox import Cursor, Folder, Mailbox
 from mailnb.mailboxes.roles import Role
 from mailnb.settings.sync import SyncSettings
@@ -35,7 +37,7 @@ PASS_SECONDS = 2
 @dataclass
 class Pass:
     mailbox: Mailbox
-    records: Records
+    tracker: Tracker
     sent: SentReader
     settings: SyncSettings
     borrow: Borrow
@@ -46,11 +48,11 @@ class Pass:
 
     def run(self, folders: list[Folder]) -> dict[Folder, Cursor]:
         """Returns the folders in which a change calls for the next pass at once."""
-        records, report, now = self.records, self.report, time.time()
-        records.mind_the_clock(now, self.settings.kept_seconds)
-        report.first |= not records.state.started_at
-        records.state.filtered |= report.account.filter
-        in_first_sync = not records.state.started_at or bool(records.state.unfinished)
+        tracker, report, now = self.tracker, self.report, time.time()
+        tracker.mind_the_clock(now, self.settings.kept_seconds)
+        report.first |= not tracker.state.started_at
+        tracker.state.filtered |= report.account.filter
+        in_first_sync = not tracker.state.started_at or bool(tracker.state.unfinished)
         look = self._look(folders, now)
         self._record_requests(look)
         self._compare(look, now)
@@ -60,12 +62,12 @@ class Pass:
             self._save()
             raise look.failure
         # After the inbox, so that whatever a reply there answers has been seen.
-        sent_problems = self.sent.read(self.mailbox, look.folders, records.state)
+        sent_problems = self.sent.read(self.mailbox, look.folders, tracker.state)
         report.errors += sent_problems + self._read_trash(look)
-        bodies = Bodies(self.mailbox, records, look.folders, self.alive)
-        teacher = Teacher(bodies, records, self.borrow, report)
+        bodies = Bodies(self.mailbox, tracker, look.folders, self.alive)
+        teacher = Teacher(bodies, tracker, self.borrow, report)
         now = time.time()  # what has just come due was dated after the reading
-        if records.state.due <= now:
+        if tracker.state.due <= now:
             if in_first_sync:
                 self._save()  # or a failure while fetching would lose all that was read
             teacher.teach(now, time.monotonic() + PASS_SECONDS, dry_run=self.dry_run)
@@ -82,18 +84,18 @@ class Pass:
     def _believed(self) -> bool:
         """Whether a header that names mailnb is ours."""
         with self.borrow() as spam:
-            return believed(spam.users, self.report.account.user, lone=self.records.state.filtered)
+            return believed(spam.users, self.report.account.user, lone=self.tracker.state.filtered)
 
     def _look(self, folders: list[Folder], now: float) -> Look:
-        """It is taken again if a folder turns out to hold what Dovecot has expunged."""
-        records, state, settings = self.records, self.records.state, self.settings
+        """Read the folders, and again without any that turns out to be lazy_expunge's."""
+        tracker, state, settings = self.tracker, self.tracker.state, self.settings
 
         def read() -> Look:
-            reader = Reader(self.mailbox, records, now, believed=self._believed, alive=self.alive)
+            reader = Reader(self.mailbox, tracker, now, believed=self._believed, alive=self.alive)
             return reader.look(lazy_expunge.set_aside(folders, state, settings))
 
         look = read()
-        found = look.readings and lazy_expunge.new_folders(look, state, records.messages, settings)
+        found = look.readings and lazy_expunge.new_folders(look, state, tracker.messages, settings)
         if not found:
             return look
         state.expunge_folders = state.expunge_folders + found
@@ -101,20 +103,22 @@ class Pass:
         return read()
 
     def _record_requests(self, look: Look) -> None:
-        """A lone account's mail is recorded when it is filtered."""
+        """Not for a lone account, all of whose mail is recorded when it is filtered."""
         account = self.report.account
         for each in look.readings.values():
             if each.requests and not (self.dry_run or account.filter):
                 record_requests(self.mailbox, each.folder, each.requests, account.user, self.borrow)
 
     def _compare(self, look: Look, now: float) -> None:
-        records, report = self.records, self.report
+        tracker, report = self.tracker, self.report
         report.errors += look.problems.values()
-        if is_quiet(look, records.state):
-            records.state = begun(look, records.state, now)
+        if is_quiet(look, tracker.state):
+            tracker.state = after_look(look, tracker.state, now)
             return
-        changes = compare(look, records.state, records.messages, self.settings, time.time())
-        records.adopt(changes.state, changes.messages)
+        changes = Comparison(look, tracker.state, tracker.messages, time.time()).changes(
+            self.settings
+        )
+        tracker.adopt(changes.state, changes.messages)
         spared = changes.perhaps_rescued if report.account.filter else 0
         report.skipped += Counter({UNREADABLE: changes.unreadable, PERHAPS_RESCUED: spared})
         look.readings.clear()  # they take more memory than all else in a first sync
@@ -124,22 +128,22 @@ class Pass:
         junk = {folder.name for folder in look.folders if folder.role is Role.JUNK}
         if look.postponed or not junk.isdisjoint(look.problems):
             return []
-        reader = TrashReader(self.mailbox, self.records, self.settings, self._believed, self.alive)
+        reader = TrashReader(self.mailbox, self.tracker, self.settings, self._believed, self.alive)
         return reader.read(look.folders, int(time.time()))
 
     def _filter(self, folders: Sequence[Folder], now: float) -> None:
         assert isinstance(self.mailbox, Imap)
         self._save()  # so that a refused move costs no more than itself
-        junk_folder(folders, self.settings)
-        if self.records.state.due <= now:
+        junk_folder(folders, self.settings)  # its lack is reported even before there is spam
+        if self.tracker.state.due <= now:
             imap_filter = ImapFilter(
-                self.mailbox, self.records, folders, self.settings, self.report
+                self.mailbox, self.tracker, folders, self.settings, self.report
             )
             imap_filter.run(self.sent.borrow, dry_run=self.dry_run)
 
     def _to_watch(self, look: Look, *, with_sent: bool) -> dict[Folder, Cursor]:
         """The inbox and Junk; and Sent, since a reply may come within seconds."""
-        state = self.records.state
+        state = self.tracker.state
         watched = {
             folder: state.folders[folder.name].cursor
             for folder in look.folders
@@ -150,5 +154,5 @@ class Pass:
         return watched | sent if with_sent else watched
 
     def _save(self) -> None:
-        if not self.dry_run and self.records.unsaved:
-            self.records.commit()
+        if not self.dry_run and self.tracker.unsaved:
+            self.tracker.commit()

@@ -6,8 +6,7 @@ renamed keeps its stored `name`.
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TypeVar
 
@@ -17,6 +16,7 @@ from xxhash import xxh32_digest
 
 from mailnb.delivery.decision import kept_since
 from mailnb.errors import DamageError, StoreError
+from mailnb.feedback.borrow import Borrow as Borrow
 from mailnb.feedback.fingerprint import as_recorded
 from mailnb.feedback.memory import Memory, Side
 from mailnb.feedback.rules import Circumstances, not_after
@@ -25,13 +25,13 @@ from mailnb.feedback.whereabouts import is_news, whereabouts
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.mailbox import Cursor, Folder
 from mailnb.mailboxes.roles import Role
-from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
 from mailnb.store.tables.delivered import places
 from mailnb.store.tables.folders import AccountRows, stored_accounts
 
+# Messages are stored in so many pages, so that a pass rewrites only those that it has changed.
 PAGES = 32
-# How often a change is tried that another process overtakes.
+# How many times a change is tried, if another process keeps saving the account first.
 ATTEMPTS = 5
 # The length of `State.stamped`.
 STAMPS_NOTED = 20
@@ -39,9 +39,6 @@ RETRY_UNREADABLE_SECONDS = 600
 _DIGEST_BYTES = 4
 
 _Stored = TypeVar("_Stored")
-
-# Lends a SpamFilter for a moment. Nothing holds one while it waits for a mail server.
-Borrow = Callable[[], AbstractContextManager[SpamFilter]]
 
 
 class DamagedStateError(StoreError):
@@ -53,6 +50,8 @@ class DamagedStateError(StoreError):
 
 
 class FolderState(msgspec.Struct):
+    """A Junk or ordinary folder. Each `Copy` names its folder by `number`, which is our own."""
+
     number: int
     side: Side
     cursor: Cursor
@@ -72,6 +71,9 @@ class TrashState(msgspec.Struct):
 
 
 class State(msgspec.Struct):
+    """All that is remembered of an account, apart from its messages."""
+
+    # When the first sync began, or 0 before that.
     started_at: float = 0
     folders: dict[str, FolderState] = {}
     last_number: int = 0
@@ -82,10 +84,10 @@ class State(msgspec.Struct):
     delivered_to_junk: list[bool] = field(default_factory=list, name="landings")
     # For the latest messages that were delivered to the inbox, whether each had passed mailnb.
     stamped: list[bool] = []
-    # When there is next work to do, though no folder should change.
+    # When there is next work to do even if no folder changes, as when kept mail comes due.
     due: float = math.inf
     last_move_at: float | None = None
-    # Labels learned since the model was last settled, in passes that learned many.
+    # How many labels were learned in bulk since the model was last replayed.
     unsettled: int = 0
     # mailnb has filtered it over IMAP, so its mail does not pass mailnb on the way in, and a
     # header that names mailnb may be a sender's.
@@ -95,12 +97,12 @@ class State(msgspec.Struct):
     found_so_far: list[int] = field(default_factory=list, name="backlog")
     # These messages were rescued, if flagged mail turns out to be delivered to Junk.
     unconfirmed_rescues: list[int] = field(default_factory=list, name="undecided")
-    # Some other filter delivers to Junk too.
+    # Some other filter delivers to Junk too, so unflagged mail there need not be a person's doing.
     others_file: bool = False
     # When each side last had a gap that no message was found for.
     gaps_at: dict[Side, int] = {}
     junk_opened_at: float | None = None
-    # The latest reversals, and the latest that were too many.
+    # The latest burst of reversed labels, and the latest that was large enough to warn of.
     burst: Burst | None = None
     alarm: Burst | None = None
     saved_at: float = 0
@@ -108,7 +110,7 @@ class State(msgspec.Struct):
     sent: dict[str, Cursor] = {}
     # The folders that look like the one in which Dovecot's lazy_expunge keeps deleted mail.
     expunge_folders: list[str] = field(default_factory=list, name="bins")
-    # A bit for each page of messages that has been stored.
+    # A bit for each page of messages that has been stored, by which a lost page is noticed.
     pages: int = 0
     # How far each Trash has been read, and how many messages have gone through Junk unseen since.
     trash: dict[str, TrashState] = {}
@@ -172,12 +174,14 @@ def _decoded(data: bytes, kind: type[_Stored]) -> _Stored:
         raise DamagedStateError from error
 
 
-class Records:
+class Tracker:
+    """One account's `State`, and a `Memory` for each of its messages, as loaded from the store."""
+
     def __init__(self, account: Account, borrow: Borrow) -> None:
         self._account = account
         self._borrow = borrow
         self._changed_pages: set[int] = set()
-        # The messages whose place the record is yet to be told of, by its fingerprints.
+        # The messages whose new place is yet to be written to the record of verdicts.
         self._news: set[int] = set()
         with borrow() as spam:
             self._recorded_since = kept_since(spam.settings)
@@ -212,7 +216,7 @@ class Records:
             self._changed_pages.add(_page(fingerprint))
 
     def adopt(self, state: State, messages: Mapping[int, Memory]) -> None:
-        """In place of all that was remembered."""
+        """Replace all that was remembered."""
         self.state = state
         self.forget(self._messages.keys() - messages.keys())
         for fingerprint, memory in messages.items():
@@ -220,7 +224,7 @@ class Records:
         self.update_due()
 
     def mind_the_clock(self, now: float, kept_seconds: int) -> None:
-        """If it has been set back, nothing may wait for it to catch up."""
+        """If the clock has been set back, bring stored times back too, or work would wait."""
         state = self.state
         if now >= max(state.saved_at, state.started_at):
             return

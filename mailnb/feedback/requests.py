@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 from mailnb.delivery.decision import Heading, decide
 from mailnb.delivery.stamp import Recipient
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.moving.imap_filter import record_decisions
-from mailnb.feedback.records import Borrow
 from mailnb.mail.headers import first, read_fields
 from mailnb.mailboxes.mailbox import Folder, Glimpse, Mailbox
 from mailnb.store.tables.delivered import record

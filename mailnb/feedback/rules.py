@@ -139,8 +139,9 @@ def moved_unseen(memory: Memory) -> Memory:
 
 
 def own_move_made(memory: Memory) -> Memory:
+    """mailnb itself has moved it to the `expected` side, which teaches nothing."""
     moved = replace(memory, side=memory.expected, expected=None, crossed=True, unjudged=False)
-    return replace(moved, cause=None, due=0, settled=True)
+    return replace(moved, cause=None, due=0, no_weak_ham=True)
 
 
 def not_after(memory: Memory, given: Circumstances, retry_seconds: int) -> Memory:
@@ -156,13 +157,15 @@ def not_after(memory: Memory, given: Circumstances, retry_seconds: int) -> Memor
 
 
 def learned(memory: Memory) -> Memory:
-    return replace(_owed_nothing(memory), settled=memory.settled or memory.cause in _KEEPING)
+    return replace(
+        _owed_nothing(memory), no_weak_ham=memory.no_weak_ham or memory.cause in _KEEPING
+    )
 
 
 def passed_over(memory: Memory) -> Memory:
     """The label that it is owed is not going to be learned.
 
-    Deleted mail may yet be taken out of Trash and kept, so this does not settle it.
+    Deleted mail may yet be taken out of Trash and kept, and can then still become weak ham.
     """
     return _owed_nothing(memory) if memory.cause is Cause.DELETED else learned(memory)
 
@@ -173,7 +176,7 @@ def _first_seen(memory: Memory, present: Sequence[Sighting], given: Circumstance
     in_junk = any(each.side is Side.JUNK for each in present)
     memory = replace(memory, side=last.side, folder=last.copy.folder, touched=given.now)
     if last.arrival is Arrival.WITH_FOLDER:
-        return replace(memory, settled=True, crossed=True)
+        return replace(memory, no_weak_ham=True, crossed=True)
     if last.side is Side.JUNK:
         return memory if memory.called.own_verdict else _teach(memory, Cause.FOUND_IN_JUNK)
     if in_junk or (given.perhaps_rescued and not _flags(present) & JUNK_KEYWORD):
@@ -184,6 +187,7 @@ def _first_seen(memory: Memory, present: Sequence[Sighting], given: Circumstance
 def _arrived(
     memory: Memory, present: Sequence[Sighting], arrived: Sequence[Sighting], given: Circumstances
 ) -> Memory:
+    """For a known message with a new copy. If that changes its side by a move, a label is owed."""
     moved = [each for each in arrived if _is_move(memory, each)]
     # Of two arrivals at the same time, the one that changes the side counts.
     last = max(moved or arrived, key=lambda each: (each.saved, each.side != memory.side))
@@ -202,7 +206,7 @@ def _arrived(
     marked_as_junk = last.side is Side.JUNK and last.copy.flags & JUNK_KEYWORD
     if marked_as_junk and given.now < memory.guarded_until:
         return memory
-    memory = replace(memory, crossed=True, settled=True, cause=None, guarded_until=0)
+    memory = replace(memory, crossed=True, no_weak_ham=True, cause=None, guarded_until=0)
     if not moved:
         return memory
     if last.side is Side.JUNK:
@@ -247,6 +251,7 @@ def _is_move(memory: Memory, sighting: Sighting) -> bool:
 
 
 def _keywords(before: Memory, memory: Memory, present: Sequence[Sighting]) -> Memory:
+    """A junk keyword that comes, or gives way to its opposite, is a weak label."""
     flags = _flags(present)
     if flags & JUNK_KEYWORD and not before.junk_keyword:
         cause = Cause.JUNK_KEYWORD
@@ -272,7 +277,8 @@ def _keywords(before: Memory, memory: Memory, present: Sequence[Sighting]) -> Me
 def _kept(
     before: Memory, memory: Memory, present: Sequence[Sighting], given: Circumstances
 ) -> Memory:
-    if memory.settled or memory.called.flagged or memory.side is Side.JUNK:
+    """Mail outside Junk is weak ham: at once if it was handled, and after a wait if only read."""
+    if memory.no_weak_ham or memory.called.flagged or memory.side is Side.JUNK:
         return memory
     flags = _flags(present)
     # The wait runs from when it is seen to be read, or from its delivery if it is found read.
@@ -301,7 +307,7 @@ def _deleted(memory: Memory, kept_seconds: int) -> Memory:
     marked = memory.junk_keyword or copy.flags & JUNK_KEYWORD
     suspect = marked or memory.called is not Called.NOT_SPAM
     been_in_junk = memory.side is Side.JUNK or memory.crossed
-    if not opened or suspect or been_in_junk or memory.settled:
+    if not opened or suspect or been_in_junk or memory.no_weak_ham:
         return _owed_nothing(memory)
     due = (memory.read_at or memory.received) + kept_seconds
     return replace(memory, cause=Cause.DELETED, due=due)
@@ -312,7 +318,7 @@ def _owed_nothing(memory: Memory) -> Memory:
 
 
 def _teach(memory: Memory, cause: Cause) -> Memory:
-    return replace(memory, cause=cause, due=0, settled=True)
+    return replace(memory, cause=cause, due=0, no_weak_ham=True)
 
 
 def _flags(present: Sequence[Sighting]) -> int:

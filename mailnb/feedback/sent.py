@@ -6,7 +6,8 @@ The cursors are saved after what was read, so a crash only has it noted twice.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from mailnb.feedback.records import Borrow, State
+from mailnb.feedback.borrow import Borrow
+from mailnb.feedback.records import State
 from mailnb.mail.headers import read_fields
 from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox
 from mailnb.mailboxes.roles import Role

@@ -14,7 +14,7 @@ from mailnb.feedback import rules
 from mailnb.feedback.changes.backlog import long_gone
 from mailnb.feedback.fingerprint import content_of, read_fingerprint
 from mailnb.feedback.memory import Called, Copy, Memory
-from mailnb.feedback.records import Records, TrashState
+from mailnb.feedback.records import Tracker, TrashState
 from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox
 from mailnb.mailboxes.roles import Role
 from mailnb.settings.sync import SyncSettings
@@ -33,7 +33,7 @@ class _Deleted(NamedTuple):
 @dataclass
 class TrashReader:
     mailbox: Mailbox
-    records: Records
+    tracker: Tracker
     settings: SyncSettings
     # Headers that name mailnb are ours.
     believed: bool
@@ -41,7 +41,7 @@ class TrashReader:
 
     def read(self, folders: Sequence[Folder], now: int) -> list[str]:
         """Call it once the other folders have been compared. Returns what went wrong."""
-        state = self.records.state
+        state = self.tracker.state
         trash = {folder.name: folder for folder in folders if folder.role is Role.TRASH}
         state.trash = {name: old for name, old in state.trash.items() if name in trash}
         deleted: list[_Deleted] = []
@@ -58,7 +58,7 @@ class TrashReader:
         return problems
 
     def _arrivals(self, folder: Folder, now: int) -> Iterator[_Deleted]:
-        state, mailbox = self.records.state, self.mailbox
+        state, mailbox = self.tracker.state, self.mailbox
         old = state.trash.get(folder.name)
         if old and mailbox.unchanged(folder, old.cursor):
             return
@@ -79,21 +79,21 @@ class TrashReader:
         state.trash[folder.name] = TrashState(number, scan.cursor)
 
     def _note(self, deleted: Sequence[_Deleted], now: int) -> None:
-        records = self.records
+        tracker = self.tracker
         # A gap in Junk's UIDs does not say which message made it. Unless new flagged mail
         # accounts for every gap, any of these may have been junked on its way to Trash.
         explained = sum(
-            each.called.flagged and each.fingerprint not in records.messages for each in deleted
+            each.called.flagged and each.fingerprint not in tracker.messages for each in deleted
         )
-        perhaps_junked = self.records.state.junk_gaps > explained
+        perhaps_junked = self.tracker.state.junk_gaps > explained
         for each in deleted:
-            if memory := records.messages.get(each.fingerprint) or _first_memory(each):
+            if memory := tracker.messages.get(each.fingerprint) or _first_memory(each):
                 if perhaps_junked:
-                    memory = replace(memory, settled=True)
+                    memory = replace(memory, no_weak_ham=True)
                 memory = rules.trashed(memory, each.copy, self.settings.kept_seconds)
-                records.remember(each.fingerprint, memory)
-        records.forget(long_gone(records.messages, now))
-        records.update_due()
+                tracker.remember(each.fingerprint, memory)
+        tracker.forget(long_gone(tracker.messages, now))
+        tracker.update_due()
 
 
 def _first_memory(deleted: _Deleted) -> Memory | None:

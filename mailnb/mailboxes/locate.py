@@ -1,11 +1,15 @@
-"""Finds a delivered message again. Only its identity settles it: a sender picks the Message-ID."""
+"""Finds an account's inbox, its Junk folder, and the copies of a delivered message.
+
+A copy is known by its identity, and not by its Message-ID, which the sender picks.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mailnb.mail.identity import identity
-from mailnb.mailboxes.mailbox import DELETED, Cursor, Folder, FolderError, Mailbox
-from mailnb.mailboxes.roles import Role
+from mailnb.mailboxes.mailbox import DELETED, Cursor, Folder, FolderError, Mailbox, MailboxError
+from mailnb.mailboxes.roles import Role, is_named
+from mailnb.settings.sync import SyncSettings
 
 # How many of a folder's latest messages are tried first, and if there is no Message-ID.
 RECENT, MANY = 200, 5000
@@ -76,6 +80,26 @@ def inbox_of(folders: Sequence[Folder]) -> Folder:
         if folder.is_inbox:
             return folder
     raise FolderError("The account shows no inbox. Check its path or its rights.")
+
+
+def junk_folder(folders: Sequence[Folder], settings: SyncSettings) -> Folder:
+    def preference(folder: Folder) -> tuple[bool, bool, int, int]:
+        name, depth = folder.name, folder.name.count("/") + folder.name.count(".")
+        return not is_named([name], settings.junk[:1]), not folder.marked, depth, len(name)
+
+    if candidates := [folder for folder in folders if folder.role is Role.JUNK]:
+        return min(candidates, key=preference)
+    raise MailboxError(
+        "There is no Junk folder to move spam to. Create one, or name yours as `junk` in [sync]."
+    )
+
+
+def junk_or_new(mailbox: Mailbox, folders: Sequence[Folder], settings: SyncSettings) -> Folder:
+    """Someone who has had no spam yet has no Junk. They get the one that junk.sieve would make."""
+    if not any(folder.role is Role.JUNK for folder in folders):
+        mailbox.create("Junk")
+        folders = mailbox.folders()
+    return junk_folder(folders, settings)
 
 
 def _matching(

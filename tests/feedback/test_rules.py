@@ -159,10 +159,10 @@ def test_junk_counts_as_opened_once_mail_is_read_there(person):
     person.sync()
     person.move(read, "INBOX", "Junk")
     person.sync()
-    assert person.records().state.junk_opened_at is None
+    assert person.tracker().state.junk_opened_at is None
     person.flag(flagged, "Junk", SEEN)
     person.sync()
-    assert person.records().state.junk_opened_at
+    assert person.tracker().state.junk_opened_at
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_an_account_that_release_0_1_synced_has_its_sent_read(new_person):
     person.configure(site={"starter": False})
     writes(person, sent())
     person.sync()
-    state = msgpack.decode(msgpack.encode(person.records().state))
+    state = msgpack.decode(msgpack.encode(person.tracker().state))
     del state["sent"]
     person.spam.db.rows("UPDATE sync_accounts SET data = ?", [msgpack.encode(state)])
     person.spam.db.rows("DELETE FROM correspondence")

@@ -128,8 +128,8 @@ def test_deleted_mail_counts_though_trash_is_emptied_meanwhile(person, days_pass
     assert person.labels(emptied, junked) == [WEAK_HAM, WEAK_SPAM]
     stored = Ledger(person.spam.db, ALICE).features(identity(emptied))
     assert sorted(stored) == sorted(Lesson.of(emptied, "ham").features)
-    assert not any(memory.held for memory in person.records().messages.values())
-    assert person.records().state.due == float("inf")
+    assert not any(memory.held for memory in person.tracker().messages.values())
+    assert person.tracker().state.due == float("inf")
 
 
 def test_a_held_lesson_that_no_longer_fits_is_read_again(new_person, days_pass, monkeypatch):
@@ -173,7 +173,7 @@ def test_after_an_upgrade_what_is_in_trash_is_offered_once(new_person, monkeypat
         for raw in (unread, deleted):
             person.move(raw, "INBOX", "Trash")
         person.sync()
-    assert person.records().state.due == float("inf")
+    assert person.tracker().state.due == float("inf")
     person.sync()
     days_pass(3)
     assert person.labels(unread, deleted) == [None, WEAK_HAM]

@@ -28,12 +28,12 @@ from mailnb.store.tables.delivered.stops import Example
 __all__ = ["STOP_DAYS", "Copies", "Example", "Pull"]
 
 STOP_DAYS = stops.STOP_SECONDS // 86_400
-# Of those that are known only by their sender and subject.
+# The most copies that are found by their sender and subject alone.
 MAX_SAME_SUBJECT = 5000
 
 
 class Copies(NamedTuple):
-    # By user.
+    # Sorted by user.
     found: list[Found]
     # The time that was searched, and whether there was too much mail to search a week each way.
     since: float
@@ -67,7 +67,7 @@ def copies_of(spam_filter: SpamFilter, example: Example, most: int = record.MAX_
         query = searches.Query(db, since).with_subject(example.subject)
         if address := address_in(example.sender):
             query.from_sender(address)
-        found = mail_log.accounts_of(db, list(keys.union(query.latest(MAX_SAME_SUBJECT))))
+        found = mail_log.found_for(db, list(keys.union(query.latest(MAX_SAME_SUBJECT))))
     copies = [
         each
         for each in found

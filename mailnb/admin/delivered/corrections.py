@@ -12,11 +12,10 @@ from mailnb.admin.delivered.mail_log import Decision, Found
 from mailnb.admin.finder import Finder, GoneError, OpenMailbox, Sought
 from mailnb.admin.history import Selection, latest
 from mailnb.admin.undo import Undo
-from mailnb.feedback.moving.imap_filter import junk_folder, junk_or_new
 from mailnb.feedback.moving.own_moves import move_unlearned
 from mailnb.feedback.rules import TEACHINGS
 from mailnb.learning.lesson import Lesson
-from mailnb.mailboxes.locate import Located, inbox_of, locate
+from mailnb.mailboxes.locate import Located, inbox_of, junk_folder, junk_or_new, locate
 from mailnb.mailboxes.mailbox import Folder, MailboxError
 from mailnb.mailboxes.roles import Role
 from mailnb.store.tables.delivered import places
@@ -33,17 +32,17 @@ QUEUE_SECONDS, LOOK_AGAIN_SECONDS = 5, 0.25
 
 
 class Corrected(NamedTuple):
-    # Of the label in the history, or 0 if the message had that label already.
+    # The label's position in the history, or 0 if the message had that label already.
     position: int
     moved: bool
     # The label was learned, but this kept the message from being moved.
     failure: MailboxError | None
-    # On the same message, if it came again.
+    # What the same message would get if it came again.
     verdict: Verdict
 
 
 class Mailboxes(Finder):
-    """One user's."""
+    """One user's mailboxes, in which a message can be found, labelled and moved."""
 
     _queue_seconds = QUEUE_SECONDS
 
@@ -126,7 +125,7 @@ class Mailboxes(Finder):
         return bool(outside)
 
     def _rescue(self, held: OpenMailbox, copies: list[Located], sought: Sought) -> bool:
-        """From Trash only if there is no other copy."""
+        """Move the copies in Junk to the inbox, or those in Trash if there are no others."""
         trashed = all(copy.folder.role is Role.TRASH for copy in copies)
         if not (lost := copies if trashed else [c for c in copies if c.folder.role is Role.JUNK]):
             return False
@@ -139,7 +138,7 @@ class Mailboxes(Finder):
     def _send_again(
         self, held: OpenMailbox, sought: Sought, route: notices.NoticeRoute, source: Folder
     ) -> None:
-        """For someone whose mail may be forwarded, and who would never see it in this inbox.
+        """Deliver it anew, for someone whose mail may be forwarded, and who never sees this inbox.
 
         If that fails it goes back to `source`, or the next try would find nothing to rescue.
         """

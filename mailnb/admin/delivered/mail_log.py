@@ -1,7 +1,7 @@
-"""Finds mail in the record, and gives one account of each message.
+"""Finds mail in the record, for `mailnb log` and for every list of mail on the page.
 
-The account has three parts: what happened at delivery and why, which never changes; the moves
-since; and where the message is now. Every list of mail is told from it.
+A `Found` has three parts: what happened at delivery and why, which never changes; the moves since;
+and where the message is now.
 """
 
 from collections.abc import Sequence
@@ -106,24 +106,24 @@ def find(
         query.with_id(search.id)
     with db.snapshot():
         if search.user is None:
-            return accounts_of(db, query.latest(limit, offset))
+            return found_for(db, query.latest(limit, offset))
         own, *_ = names = recorded_names(db, settings, search.user)
         if isinstance(search.user, str) and not any(has_rows(db, n, [DECISIONS]) for n in names):
             query.sent_to(search.user)  # it may be an alias that only the mail server knows
         else:
             query.of(names)
         if search.in_junk:
-            return accounts_of(db, query.in_junk(record.learners(db, [own])[own], limit, offset))
-        return accounts_of(db, query.latest(limit, offset))
+            return found_for(db, query.in_junk(record.learners(db, [own])[own], limit, offset))
+        return found_for(db, query.latest(limit, offset))
 
 
 def find_one(db: Database, settings: Settings, user: Whose, identity: bytes) -> Found | None:
     with db.snapshot():
-        found = accounts_of(db, [(name, identity) for name in recorded_names(db, settings, user)])
+        found = found_for(db, [(name, identity) for name in recorded_names(db, settings, user)])
     return next((one for one in found if one.decision.at >= kept_since(settings)), None)
 
 
-def accounts_of(db: Database, keys: Sequence[record.Key]) -> list[Found]:
+def found_for(db: Database, keys: Sequence[record.Key]) -> list[Found]:
     """In the same order, without those that are not in the record."""
     decisions = {one[:2]: one for one in record.read(db, keys)}
     labels = record.labels(db, decisions)

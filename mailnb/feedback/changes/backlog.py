@@ -47,7 +47,10 @@ def older_part(
 def older_origin(
     came: Sequence[Newcomer], look: Look, state: State, shrunk: set[Side]
 ) -> Side | None:
-    """The other side, if this unknown message is as old as the mail not followed there."""
+    """The side from which an unknown message was moved, if it was too old to be remembered.
+
+    It must be as old as the unfollowed mail on the other side, and that side must have lost some.
+    """
     first, readings = came[0], [look.readings[each.copy.folder] for each in came]
     origins = {old.side for old in state.folders.values() if 0 < first.received <= old.horizon}
     left = origins & shrunk

@@ -1,4 +1,4 @@
-"""From what was remembered and what a look found, to what is remembered next. No I/O."""
+"""Compares what a pass has read with what was remembered, and gives what to remember next."""
 
 import math
 from collections import defaultdict
@@ -32,19 +32,13 @@ def is_quiet(look: Look, state: State) -> bool:
     return not (look.readings or vanished(look, state) or state.unfinished)
 
 
-def begun(look: Look, state: State, now: float) -> State:
-    """The state after a pass in which no message has changed."""
+def after_look(look: Look, state: State, now: float) -> State:
+    """What every pass changes in the state, even a quiet one."""
     return replace(state, started_at=state.started_at or int(now), other_folders=look.other_folders)
 
 
-def compare(
-    look: Look, state: State, messages: Mapping[int, Memory], settings: SyncSettings, now: float
-) -> Changes:
-    return _Comparison(look, state, messages, now).changes(settings)
-
-
-class _Comparison:
-    """Changes none of its arguments."""
+class Comparison:
+    """Changes none of its arguments. Messages are given by fingerprint, and folders by number."""
 
     def __init__(
         self, look: Look, state: State, messages: Mapping[int, Memory], now: float
@@ -64,9 +58,11 @@ class _Comparison:
         self._shrunk = {self._sides[n] for n, part in self._older.items() if part.shrank}
 
     def changes(self, settings: SyncSettings) -> Changes:
+        # The messages that this pass has news of, as they were remembered until now.
         before = {f: memory for f, memory in self._messages.items() if self._has_changed(f, memory)}
         before |= {f: self._unremembered(c) for f, c in self._newcomers.items() if f not in before}
-        seen = {f: self._sightings(f, memory) for f, memory in before.items()}
+
+        # Those that no pass has seen before may have been moved already, which only gaps can show.
         first_seen = {
             f: each
             for f, memory in before.items()
@@ -75,35 +71,37 @@ class _Comparison:
         traffic = self._traffic(before)
         found = unseen.find_moves(list(first_seen.values()), traffic, self._state, self._now)
 
-        messages, kept_seconds = dict(self._messages), settings.kept_seconds
-        ordinary_gap = traffic.ordinary.least > 0
+        # The rules say which label each is now owed.
+        messages = dict(self._messages)
         for fingerprint, memory in before.items():
-            perhaps_rescued = fingerprint in found.perhaps_rescued
-            given = Circumstances(self._now, kept_seconds, perhaps_rescued, ordinary_gap)
-            after = rules.observe(memory, seen[fingerprint], given)
-            if self._upheaval.uproots(memory):
-                after = self._uprooted(memory, after)
-            elif not after.copies and all(map(self._is_let_go, memory.copies)):
-                after = replace(after, touched=memory.touched, let_go=True)
-            messages[fingerprint] = after
+            given = Circumstances(
+                self._now,
+                settings.kept_seconds,
+                perhaps_rescued=fingerprint in found.perhaps_rescued,
+                ordinary_gap=traffic.ordinary.least > 0,
+            )
+            messages[fingerprint] = self._observed(fingerprint, memory, given)
         for fingerprint in found.moved & messages.keys():
             messages[fingerprint] = rules.moved_unseen(messages[fingerprint])
 
+        # A lone account's new mail is marked for the IMAP filter, unless it may be a rescue.
         to_judge = self._to_judge(first_seen, messages)
         spared = unseen.likeliest_rescued(to_judge, traffic.junk.least)
         for fingerprint in {each.fingerprint for each in to_judge} - spared:
             messages[fingerprint] = replace(messages[fingerprint], unjudged=True)
 
+        # Of the mail that was there already, only the latest is learned, once all has been read.
         waiting = self._state.found_so_far + [f for f in first_seen if self._is_old(messages[f])]
         if not self._look.postponed:
             surplus = backlog.not_worth_learning(waiting, messages, settings.first_sync, self._now)
             messages |= {f: rules.passed_over(messages[f]) for f in surplus}
+
         opened = any(_shows_junk_opened(memory, messages[f]) for f, memory in before.items())
         for fingerprint in backlog.long_gone(messages, self._now):
             del messages[fingerprint]
         stamped = [each for reading in self._readings.values() for each in reading.stamped]
         state = replace(
-            begun(self._look, self._state, self._now),
+            after_look(self._look, self._state, self._now),
             folders=self._folders(),
             last_number=max([self._state.last_number, *self._readings]),
             unfinished=sorted(self._look.postponed),
@@ -118,13 +116,24 @@ class _Comparison:
         )
         return Changes(state, messages, self._newly_unreadable(), len(spared))
 
+    def _observed(self, fingerprint: int, before: Memory, given: Circumstances) -> Memory:
+        after = rules.observe(before, self._sightings(fingerprint, before), given)
+        if self._upheaval.uproots(before):
+            # What a folder was about to teach in its old role is not taught.
+            if before.folder in self._upheaval.recast and after.cause == before.cause:
+                after = replace(after, cause=None, due=0)
+            return after if after.copies else replace(after, orphaned=True)
+        if not after.copies and all(map(self._is_let_go, before.copies)):
+            return replace(after, touched=before.touched, let_go=True)
+        return after
+
     def _has_changed(self, fingerprint: int, memory: Memory) -> bool:
         return fingerprint in self._newcomers or any(
             self._flags_now(copy) != copy.flags for copy in memory.copies
         )
 
     def _flags_now(self, copy: Copy) -> int | None:
-        """None once it is gone, or no longer followed."""
+        """None if the copy is gone, or is too old to be followed any further."""
         if copy.folder in self._upheaval.replaced:
             return None
         reading = self._readings.get(copy.folder)
@@ -134,6 +143,7 @@ class _Comparison:
         return copy.folder in self._readings and copy.key in self._readings[copy.folder].let_go
 
     def _unremembered(self, came: Sequence[Newcomer]) -> Memory:
+        """A blank memory for a new message. It has a side only if its copies show a move."""
         memory = Memory(min(self._now, int(came[0].received)), came[0].called)
         if any(self._upheaval.disturbs(self._readings[each.copy.folder]) for each in came):
             return memory
@@ -155,6 +165,7 @@ class _Comparison:
         return self._sides[others[0].copy.folder] if others and left and not ours else None
 
     def _sightings(self, fingerprint: int, before: Memory) -> list[Sighting]:
+        """The message's copies as they are now: those that have stayed, and then the new ones."""
         sightings = []
         # Clients undo a move by taking \Deleted off the original.
         undeleted = Arrival.PERHAPS_RESTORED if self._upheaval.restored else Arrival.MOVED
@@ -190,6 +201,7 @@ class _Comparison:
         return unseen.FirstSeen(newcomer, in_junk, in_inbox, old or mixed or marked)
 
     def _traffic(self, before: Mapping[int, Memory]) -> unseen.Traffic:
+        """Add up each side's gaps, and count the known mail that ordinary folders have lost."""
         gaps: dict[Side, list[Gaps]] = {side: [] for side in Side}
         for reading in self._readings.values():
             gaps[reading.side].append(self._gaps(reading))
@@ -215,7 +227,8 @@ class _Comparison:
         return unseen.Traffic(junk, ordinary, lost)
 
     def _gaps(self, reading: Reading) -> Gaps:
-        """A folder that was only renamed still has the gaps of its whole life."""
+        """The folder's new gaps, without those that mailnb's own moves have made."""
+        # A folder that was only renamed would show the gaps of its whole life as new.
         if self._upheaval.disturbs(reading) or (reading.new and self._upheaval.replaced):
             return UNKNOWN
         old = self._old.get(reading.number)
@@ -228,7 +241,10 @@ class _Comparison:
         return Gaps(int(least), most + len(reading.pending))
 
     def _junk_gaps(self, traffic: unseen.Traffic) -> int:
-        """Without UIDs to go by, a Junk that has changed but holds the same mail has one."""
+        """How many messages have gone through Junk unseen, for trash.py.
+
+        Where there are no UIDs, a Junk that has changed but holds the same mail counts as one.
+        """
         if not self._state.started_at or self._state.unfinished:
             return 0  # a first sync sees the gaps of the folder's whole life
         touched = any(
@@ -239,14 +255,8 @@ class _Comparison:
         )
         return max(traffic.junk.least, touched)
 
-    def _uprooted(self, before: Memory, after: Memory) -> Memory:
-        """For a message whose folder is gone, renumbered, or has a new role."""
-        # What the folder was about to teach in its old role is not taught.
-        if before.folder in self._upheaval.recast and after.cause == before.cause:
-            after = replace(after, cause=None, due=0)
-        return after if after.copies else replace(after, orphaned=True)
-
     def _is_old(self, memory: Memory) -> bool:
+        """Whether it came with its folder, and so is not new mail."""
         reading = self._readings.get(memory.folder)
         return bool(reading and (reading.new or self._upheaval.disturbs(reading)))
 
@@ -288,6 +298,7 @@ class _Comparison:
 
 
 def _by_message(look: Look, messages: Mapping[int, Memory]) -> dict[int, list[Newcomer]]:
+    """The new copies, by their message's fingerprint."""
     by_content: dict[int, int] | None = None
     found = defaultdict(list)
     for reading in look.readings.values():

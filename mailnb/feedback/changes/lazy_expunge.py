@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mailnb.feedback.changes.look import Look
-from mailnb.feedback.changes.upheaval import vanished
+from mailnb.feedback.changes.upheaval import replaced
 from mailnb.feedback.memory import Memory, Side
 from mailnb.feedback.records import State
 from mailnb.mailboxes.mailbox import Folder
@@ -25,6 +25,7 @@ LEAST_EMPTIED = 10
 def new_folders(
     look: Look, state: State, messages: Mapping[int, Memory], settings: SyncSettings
 ) -> list[str]:
+    """The folders in which this pass has found either sign."""
     found = _made_by_the_server(look, state, messages, settings)
     return list(dict.fromkeys(found + _given_all_junk(look, state, messages, settings)))
 
@@ -41,7 +42,7 @@ def _made_by_the_server(
     if len(unsubscribed) > max(1, len(tops - unsubscribed)):
         return []  # this person's program does not subscribe
     # A folder that is renamed keeps its validity, but not its subscription.
-    renamed = _renamed(look, state)
+    renamed = replaced(look, state)
     known = {old.cursor.validity for old in state.folders.values() if old.number in renamed}
     return [
         each.folder.name
@@ -64,7 +65,7 @@ def _given_all_junk(
         if _may_be_one(each.folder, settings)
     }
     junk = {old.number for old in state.folders.values() if old.side is Side.JUNK}
-    junk -= _renamed(look, state)
+    junk -= replaced(look, state)
     held = [
         {f for f, memory in messages.items() if memory.folder == number and memory.copies}
         for number in (junk if came else ())
@@ -73,6 +74,7 @@ def _given_all_junk(
 
 
 def set_aside(folders: Sequence[Folder], state: State, settings: SyncSettings) -> list[Folder]:
+    """The folders, with those that were found earlier made ambiguous."""
     return [
         replace(folder, role=Role.AMBIGUOUS)
         if folder.name in state.expunge_folders and _may_be_one(folder, settings)
@@ -86,12 +88,6 @@ def warning(name: str) -> str:
         f"{printable(name)} looks like the folder where Dovecot's lazy_expunge keeps deleted mail, "
         "so it teaches nothing. Under [sync], name it in `ignore` or in `ordinary`."
     )
-
-
-def _renamed(look: Look, state: State) -> set[int]:
-    """The old numbers. Another folder may have taken the name."""
-    renumbered = {number for number, each in look.readings.items() if each.scan.renumbered}
-    return {*vanished(look, state).values(), *renumbered}
 
 
 def _may_be_one(folder: Folder, settings: SyncSettings) -> bool:

@@ -15,7 +15,7 @@ class Followed(NamedTuple):
 
 
 class Newcomer(NamedTuple):
-    """A copy that is new in its folder. The three fields about time are as in a Glimpse."""
+    """A copy that is new in its folder. `received`, `saved` and `dated` are as in a Glimpse."""
 
     fingerprint: int
     called: Called
@@ -41,17 +41,18 @@ class Reading:
     number: int
     side: Side
     scan: Scan
-    # It has not been read to its end before.
+    # The folder has just appeared, or the first sync has not finished reading it.
     new: bool
     # The flags of the copies to follow from now on.
     flags: dict[int, int]
+    # The copies that the last pass knew here.
     followed: dict[int, Followed]
     # The copies that were followed until now, and have been crowded out by newer ones.
     let_go: set[int]
     newcomers: list[Newcomer] = field(default_factory=list)
     # For each message that was newly delivered to the inbox, whether it had passed mailnb.
     stamped: list[bool] = field(default_factory=list)
-    # When each request by mail came, of those that reached the inbox without passing mailnb.
+    # The answers to a digest that reached the inbox without passing mailnb, each with its time.
     requests: dict[int, float] = field(default_factory=dict)
     # The flags of the copies whose start has not been read, by failure or for lack of time.
     pending: dict[int, int] = field(default_factory=dict)
@@ -60,8 +61,9 @@ class Reading:
 @dataclass
 class Look:
     folders: list[Folder]
+    # For each folder that has changed, by its number.
     readings: dict[int, Reading] = field(default_factory=dict)
-    # The folders that are not followed, with the validity of a Trash, or 0.
+    # The folders that are neither Junk nor ordinary. Each has 0, or a Trash its UIDVALIDITY.
     other_folders: dict[str, int] = field(default_factory=dict)
     # The folders of a first sync that the next pass is to go on with.
     postponed: set[str] = field(default_factory=set)
@@ -69,7 +71,7 @@ class Look:
     problems: dict[str, str] = field(default_factory=dict)
     # At most so many messages went through Junk while the other folders were being read.
     later_junk_gaps: float = 0
-    # What Dovecot's user has subscribed to, if a folder is new.
+    # The subscribed folders, for lazy_expunge.py. They are read only if a folder is new.
     subscriptions: list[str] | None = None
     # What cut a first sync short.
     failure: MailboxError | None = None

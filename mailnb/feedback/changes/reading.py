@@ -1,4 +1,4 @@
-"""Reads what has changed in an account's folders. It decides nothing, and changes no record.
+"""Reads what has changed in an account's folders. It decides nothing, and stores nothing.
 
 A folder that cannot be read is left out. A first sync is read in slices, so that one that is cut
 off keeps what it has.
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from mailnb.feedback.changes.look import Followed, Look, Newcomer, Reading
 from mailnb.feedback.fingerprint import read_fingerprint
 from mailnb.feedback.memory import Called, Copy, Side, side_of
-from mailnb.feedback.records import FolderState, Records
+from mailnb.feedback.records import FolderState, Tracker
 from mailnb.feedback.requests import is_request
 from mailnb.feedback.rules import DELIBERATE
 from mailnb.mail.headers import first, read_fields
@@ -29,7 +29,8 @@ from mailnb.store.tables.web import NOTICE_DOMAIN
 FOLDER_ROOM = 5000
 SHARED_ROOM = 10_000
 LEAST_ROOM = 20
-# How many of a folder's arrivals one pass reads. Any may be a move, and undo reaches as far back.
+# How many of a folder's arrivals one pass reads. Any may be a move, and `mailnb undo` can take
+# back as many.
 ARRIVALS_ROOM = 20_000
 GLIMPSES_AT_ONCE = 200
 SLICE_SECONDS = 3
@@ -39,7 +40,7 @@ class Reader:
     def __init__(
         self,
         mailbox: Mailbox,
-        records: Records,
+        tracker: Tracker,
         now: float,
         *,
         believed: bool,
@@ -47,8 +48,8 @@ class Reader:
     ) -> None:
         """`believed` says that headers naming mailnb are ours. `alive` is called at each step."""
         self._mailbox = mailbox
-        self._records = records
-        self._state = records.state
+        self._tracker = tracker
+        self._state = tracker.state
         self._now = now
         self._believed = believed
         self._alive = alive
@@ -125,7 +126,7 @@ class Reader:
         )
 
     def _glimpse(self, look: Look, reading: Reading) -> bool:
-        """False if time ran out."""
+        """Read the start of each new copy, and add it to the newcomers. False if time ran out."""
         keys, failure = list(reading.pending), None
         for start in range(0, len(keys), GLIMPSES_AT_ONCE):
             if self._is_time_up(look, reading.folder):
@@ -159,7 +160,10 @@ class Reader:
         return self._believed and reading.folder.is_inbox and is_new and delivered and not is_digest
 
     def _confirm_doubles(self, look: Look) -> None:
-        """A message that is new on both sides may have left Junk during the pass: look again."""
+        """Mail that is new both in Junk and outside may have been rescued while we were reading.
+
+        So look in Junk again, and take any copy that has gone since for a deleted one.
+        """
         readings = [
             each for each in look.readings.values() if not self._state.in_first_sync(each.folder)
         ]
@@ -178,7 +182,10 @@ class Reader:
                     ]
 
     def _count_latecomers(self, look: Look) -> None:
-        """Flagged mail that came during the pass may have left its gap after Junk was read."""
+        """Flagged mail may have been delivered and rescued after this pass had read Junk.
+
+        If any outside Junk is that new, scan Junk again for the gap that it would have left.
+        """
         if self._state.started_at and any(
             each.called.flagged and each.came_late and each.received >= int(self._now)
             for reading in look.readings.values()
@@ -224,16 +231,16 @@ class Reader:
     @cached_property
     def _followed(self) -> dict[int, dict[int, Followed]]:
         by_folder: dict[int, dict[int, Followed]] = defaultdict(dict)
-        for fingerprint, memory in self._records.messages.items():
+        for fingerprint, memory in self._tracker.messages.items():
             for copy in memory.copies:
                 by_folder[copy.folder][copy.key] = Followed(fingerprint, copy.flags)
         return by_folder
 
     def _still_followed(self, followed: dict[int, Followed], room: int) -> list[int]:
-        """The latest, and any move that is yet to be learned."""
+        """The keys of the latest `room` copies, and of older ones whose move is not yet learned."""
         if len(followed) <= room:
             return list(followed)
-        memories = {key: self._records.messages[each.fingerprint] for key, each in followed.items()}
+        memories = {key: self._tracker.messages[each.fingerprint] for key, each in followed.items()}
         keys = sorted(memories, key=lambda k: (memories[k].touched, memories[k].received, k))
         return [key for key in keys[:-room] if memories[key].cause in DELIBERATE] + keys[-room:]
 

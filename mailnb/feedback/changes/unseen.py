@@ -32,7 +32,7 @@ class FirstSeen(NamedTuple):
     newcomer: Newcomer
     in_junk: bool
     in_inbox: bool
-    # The gaps since the last pass say nothing of it, as when it was there before or was restored.
+    # It needs no gap to explain it, as when it was there before the first sync or was restored.
     old: bool
 
 
@@ -74,10 +74,13 @@ class _Filing(NamedTuple):
 
 def find_moves(seen: Sequence[FirstSeen], traffic: Traffic, state: State, now: int) -> Findings:
     old_flagged, flagged, unflagged_in_junk = _grouped(seen)
+
+    # Into Junk. If more has come there than people can have moved, another filter files there too.
     junked = _junked(unflagged_in_junk, traffic.ordinary, state)
     unexplained = len(unflagged_in_junk) > len(junked) + traffic.ordinary.most
     others_file = state.others_file or unexplained
 
+    # Out of Junk.
     outside = _outside_junk(flagged)
     through_junk = _passed_through(outside, traffic.junk, state, Side.JUNK)
     earlier = state.delivered_to_junk
@@ -86,6 +89,7 @@ def find_moves(seen: Sequence[FirstSeen], traffic: Traffic, state: State, now: i
     if not state.started_at:
         rescued += _first_rescues(old_flagged, traffic)
 
+    # Where gaps cannot be counted, flagged mail outside Junk is at most weak ham.
     deliveries = [each.in_junk or each.newcomer.fingerprint in rescued for each in old_flagged]
     deliveries += filing.delivered_to_junk
     uncounted = old_flagged + (outside if traffic.junk.most == math.inf else [])
@@ -108,8 +112,9 @@ def find_moves(seen: Sequence[FirstSeen], traffic: Traffic, state: State, now: i
 
 
 def likeliest_rescued(arrivals: Sequence[Newcomer], gaps: int) -> set[int]:
-    """Of a filtered inbox's new mail, what may have made these gaps in Junk, as deletions do too.
+    """The new mail in a lone account's inbox that may be a rescue, and must not be junked again.
 
+    There is at most one for each gap in Junk. A gap is no proof, since deletions leave them too.
     A rescued message reached the inbox late, or after younger mail. Only the last to arrive can
     hide that, and only where the server does not say when it arrived.
     """
@@ -156,7 +161,9 @@ def _filing(
     *,
     others_file: bool,
 ) -> _Filing:
-    """Whatever a person junks is missing from an ordinary folder. So if more has entered Junk than
+    """Work out whether delivery files this account's flagged mail in Junk.
+
+    Whatever a person junks is missing from an ordinary folder. So if more has entered Junk than
     those have lost, delivery has put it there.
     """
     in_junk = sum(each.in_junk for each in flagged)
@@ -194,7 +201,10 @@ def _rescues(
 
 
 def _first_rescues(flagged: Sequence[FirstSeen], traffic: Traffic) -> list[int]:
-    """A first sync sees the gaps of a mailbox's whole life. In a new one they add up exactly."""
+    """The rescues that were made before the first sync, which sees all gaps that there ever were.
+
+    Those prove something only if they match the flagged mail exactly, as in a young mailbox.
+    """
     outside = _outside_junk(flagged)
     filed = sum(not each.in_inbox for each in outside)
     exact = traffic.junk.least == len(outside) and traffic.ordinary.least <= filed
@@ -202,7 +212,7 @@ def _first_rescues(flagged: Sequence[FirstSeen], traffic: Traffic) -> list[int]:
 
 
 def _go_to_junk(earlier: list[bool], deliveries: list[bool]) -> bool:
-    """Whether nearly all went there, of the latest deliveries and of all that this pass found."""
+    """Whether nearly all flagged mail was delivered to Junk, both lately and in this pass."""
     lengths = LATEST_DELIVERIES, max(LATEST_DELIVERIES, len(deliveries))
     spans = ((earlier + deliveries)[-length:] for length in lengths)
     return all(span and sum(span) >= NEARLY_ALL * len(span) for span in spans)
@@ -211,7 +221,10 @@ def _go_to_junk(earlier: list[bool], deliveries: list[bool]) -> bool:
 def _passed_through(
     seen: Sequence[FirstSeen], gaps: Gaps, state: State, side: Side
 ) -> list[FirstSeen]:
-    """Those for which this side has a gap, now or earlier."""
+    """Those that may have come through this side, since it has a gap for each, new or left over.
+
+    If there are too few new gaps for all, only those whose dates show a move are taken.
+    """
     earlier, fresh = list[FirstSeen](), list[FirstSeen]()
     for each in seen:
         (earlier if _fits_earlier_gap(each, state, side) else fresh).append(each)
@@ -222,7 +235,7 @@ def _passed_through(
 
 
 def _has_gap_left_over(gaps: Gaps, makers: Sequence[FirstSeen], state: State, side: Side) -> bool:
-    """If so, its message may still turn up, out of Trash or from between two folders."""
+    """Whether a gap is unexplained. Its message may turn up later, as out of Trash."""
     made_now = sum(not _fits_earlier_gap(each, state, side) for each in makers)
     return bool(state.started_at) and gaps.least > made_now
 

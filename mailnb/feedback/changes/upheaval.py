@@ -24,7 +24,7 @@ class Upheaval(NamedTuple):
     replaced: set[int]
     # Of those, the ones that are still there, in another role.
     recast: set[int]
-    # These are new names of folders that were on the other side, or on neither.
+    # These are the new names of folders that were on the other side, or on neither.
     renamed: set[int]
     restored: bool
 
@@ -47,9 +47,15 @@ class Upheaval(NamedTuple):
 
 
 def vanished(look: Look, state: State) -> dict[str, int]:
-    """The folders that are gone, or no longer on their side."""
+    """The name and number of each folder that is gone, or whose role has changed."""
     sides = {folder.name: side_of(folder) for folder in look.folders}
     return {name: old.number for name, old in state.folders.items() if sides.get(name) != old.side}
+
+
+def replaced(look: Look, state: State) -> set[int]:
+    """The numbers of the folders that have vanished or are renumbered, as after a rename."""
+    renumbered = {number for number, each in look.readings.items() if each.scan.renumbered}
+    return {*vanished(look, state).values(), *renumbered}
 
 
 def find_upheaval(
@@ -60,11 +66,12 @@ def find_upheaval(
 ) -> Upheaval:
     gone, readings = vanished(look, state), look.readings
     upheaval = Upheaval(
-        replaced={*gone.values(), *(n for n, each in readings.items() if each.scan.renumbered)},
+        replaced=replaced(look, state),
         recast={gone[folder.name] for folder in look.folders if folder.name in gone},
         renamed=_newly_followed(look, state),
         restored=any(map(_is_restored, readings.values())),
     )
+    # A new folder that holds a vanished folder's mail is that folder under a new name.
     changed_sides = {
         reading.number
         for fingerprint, came in newcomers.items()

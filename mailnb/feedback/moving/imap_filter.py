@@ -13,39 +13,20 @@ from mailnb.delivery.log import complain
 from mailnb.delivery.stamp import Recipient, acts
 from mailnb.errors import StoreError
 from mailnb.feedback.bodies import Bodies
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.memory import Called, Copy, Memory, Side
-from mailnb.feedback.records import Borrow, Records
+from mailnb.feedback.records import Tracker
 from mailnb.feedback.report import Junked, Report
 from mailnb.mail.mime import parse
 from mailnb.mailboxes.imap.mailbox import Imap
 from mailnb.mailboxes.imap.session import BATCH
-from mailnb.mailboxes.mailbox import DELETED, JUNK_KEYWORD, Folder, Mailbox, MailboxError
-from mailnb.mailboxes.roles import Role, is_named
+from mailnb.mailboxes.locate import inbox_of, junk_folder
+from mailnb.mailboxes.mailbox import DELETED, JUNK_KEYWORD, Folder, MailboxError
 from mailnb.settings.sync import SyncSettings
 
 # Mail that waited longer than this for the filter to run is left where it is.
 MAX_AGE_SECONDS = 7 * 86_400
 CLOCK_SKEW_SECONDS = 300
-
-
-def junk_folder(folders: Sequence[Folder], settings: SyncSettings) -> Folder:
-    def preference(folder: Folder) -> tuple[bool, bool, int, int]:
-        name, depth = folder.name, folder.name.count("/") + folder.name.count(".")
-        return not is_named([name], settings.junk[:1]), not folder.marked, depth, len(name)
-
-    if candidates := [folder for folder in folders if folder.role is Role.JUNK]:
-        return min(candidates, key=preference)
-    raise MailboxError(
-        "There is no Junk folder to move spam to. Create one, or name yours as `junk` in [sync]."
-    )
-
-
-def junk_or_new(mailbox: Mailbox, folders: Sequence[Folder], settings: SyncSettings) -> Folder:
-    """Someone who has had no spam yet has no Junk. They get the one that junk.sieve would make."""
-    if not any(folder.role is Role.JUNK for folder in folders):
-        mailbox.create("Junk")
-        folders = mailbox.folders()
-    return junk_folder(folders, settings)
 
 
 def record_decisions(decisions: list[Decision], borrow: Borrow) -> None:
@@ -60,20 +41,20 @@ class ImapFilter:
     def __init__(
         self,
         imap: Imap,
-        records: Records,
+        tracker: Tracker,
         folders: Sequence[Folder],
         settings: SyncSettings,
         report: Report,
     ) -> None:
         self._imap = imap
-        self._records = records
+        self._tracker = tracker
         self._report = report
-        self._bodies = Bodies(imap, records, folders)
+        self._bodies = Bodies(imap, tracker, folders)
         self._junk = junk_folder(folders, settings)
-        self._inbox = next(folder for folder in folders if folder.is_inbox)
+        self._inbox = inbox_of(folders)
         try:
-            self._inbox_state = records.state.folders[self._inbox.name]
-            self._junk_state = records.state.folders[self._junk.name]
+            self._inbox_state = tracker.state.folders[self._inbox.name]
+            self._junk_state = tracker.state.folders[self._junk.name]
         except KeyError:
             raise MailboxError(
                 "Filtering needs to read the inbox and Junk. Check `ignore` in [sync], and the "
@@ -84,7 +65,7 @@ class ImapFilter:
         if not dry_run:
             self._resume()
         waiting = [
-            fingerprint for fingerprint, memory in self._records.messages.items() if memory.unjudged
+            fingerprint for fingerprint, memory in self._tracker.messages.items() if memory.unjudged
         ]
         for start in range(0, len(waiting), BATCH):
             decisions = self._judge(waiting[start : start + BATCH], borrow)
@@ -95,10 +76,10 @@ class ImapFilter:
             self._report.junked += map(Junked.of, spam.values())
 
     def _judge(self, fingerprints: Sequence[int], borrow: Borrow) -> dict[int, Decision]:
-        messages, user = self._records.messages, self._report.account.user
+        messages, user = self._tracker.messages, self._report.account.user
         # By the server's clock, which dates the mail, in case ours has jumped ahead.
         newest = max(memory.received for memory in messages.values())
-        oldest = max(self._records.state.started_at - CLOCK_SKEW_SECONDS, newest - MAX_AGE_SECONDS)
+        oldest = max(self._tracker.state.started_at - CLOCK_SKEW_SECONDS, newest - MAX_AGE_SECONDS)
         new = [
             m
             for m in fingerprints
@@ -124,11 +105,11 @@ class ImapFilter:
             memory = replace(messages[fingerprint], unjudged=False)
             if fingerprint in tagged:  # it stays in the inbox, but is no ham for being left there
                 memory = replace(memory, called=Called.TAGGED, cause=None, due=0)
-            self._records.remember(fingerprint, memory)
+            self._tracker.remember(fingerprint, memory)
         return found
 
     def _move(self, fingerprints: Sequence[int]) -> None:
-        messages = self._records.messages
+        messages = self._tracker.messages
         keys = [
             copy.key
             for fingerprint in fingerprints
@@ -139,10 +120,10 @@ class ImapFilter:
         next_key = self._imap.next_key(self._junk)
         for fingerprint in fingerprints:
             flagged = replace(
-                messages[fingerprint], called=Called.FLAGGED, cause=None, settled=True
+                messages[fingerprint], called=Called.FLAGGED, cause=None, no_weak_ham=True
             )
-            self._records.remember(fingerprint, replace(flagged, side=Side.JUNK, moving=next_key))
-        self._records.commit()
+            self._tracker.remember(fingerprint, replace(flagged, side=Side.JUNK, moving=next_key))
+        self._tracker.commit()
         self._imap.move(self._inbox, self._inbox_state.cursor, keys, self._junk)
         self._junk_state.moved_here += fingerprints
         self._finish(fingerprints, keys)
@@ -151,7 +132,7 @@ class ImapFilter:
         if keys:
             self._imap.discard(self._inbox, self._inbox_state.cursor, keys)
         for fingerprint in fingerprints:
-            memory = self._records.messages[fingerprint]
+            memory = self._tracker.messages[fingerprint]
             # Noted now, so that taking \Deleted off again is a rescue, however soon it comes.
             copies = tuple(
                 replace(copy, flags=copy.flags | DELETED)
@@ -159,13 +140,13 @@ class ImapFilter:
                 else copy
                 for copy in memory.copies
             )
-            self._records.remember(fingerprint, replace(memory, copies=copies, moving=0))
-        self._records.commit()
+            self._tracker.remember(fingerprint, replace(memory, copies=copies, moving=0))
+        self._tracker.commit()
 
     def _resume(self) -> None:
         """Complete the moves that a crash cut short, or give up those whose state is unclear."""
         copied, not_begun = {}, []
-        for fingerprint, memory in list(self._records.messages.items()):
+        for fingerprint, memory in list(self._tracker.messages.items()):
             if not memory.moving:
                 continue
             original = self._original(memory)
@@ -180,15 +161,17 @@ class ImapFilter:
             else:
                 stayed = original and not original.flags & DELETED
                 side = Side.ORDINARY if stayed else memory.side
-                self._records.remember(fingerprint, replace(memory, moving=0, side=side))
+                self._tracker.remember(fingerprint, replace(memory, moving=0, side=side))
         if copied:
-            self._records.commit()
+            self._tracker.commit()
             self._finish(list(copied.values()), self._bodies.confirmed(self._inbox, copied))
         # These are scored again, since the model or the user may know better by now.
         for fingerprint in not_begun:
-            waiting = replace(self._records.messages[fingerprint], moving=0, unjudged=True)
-            unflagged = replace(waiting, side=Side.ORDINARY, called=Called.NOT_SPAM, settled=False)
-            self._records.remember(fingerprint, unflagged)
+            waiting = replace(self._tracker.messages[fingerprint], moving=0, unjudged=True)
+            unflagged = replace(
+                waiting, side=Side.ORDINARY, called=Called.NOT_SPAM, no_weak_ham=False
+            )
+            self._tracker.remember(fingerprint, unflagged)
 
     def _original(self, memory: Memory) -> Copy | None:
         return next((c for c in memory.copies if c.folder == self._inbox_state.number), None)

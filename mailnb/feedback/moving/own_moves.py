@@ -1,6 +1,6 @@
 """Moves mail on mailnb's own behalf, as a sweep or the page does, so that sync learns nothing.
 
-The move is announced in the account's records before it is made. If a crash follows, the arrival
+The move is noted in the account's `Tracker` before it is made. If a crash follows, the arrival
 still teaches nothing. A person who moves the message back afterwards teaches as with any move.
 """
 
@@ -11,9 +11,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from mailnb.feedback import rules
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.fingerprint import as_recorded, read_fingerprint
 from mailnb.feedback.memory import Copy, Memory, side_of
-from mailnb.feedback.records import ATTEMPTS, Borrow, Records
+from mailnb.feedback.records import ATTEMPTS, Tracker
 from mailnb.feedback.whereabouts import place_of
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.mailbox import SEEN, Cursor, Folder, FolderError, Glimpse, Mailbox
@@ -34,30 +35,30 @@ def move_unlearned(
     mover: Mover,
     at: float | None = None,
 ) -> None:
-    """As `Mailbox.refile`, into Junk or out of it. Any `Records` loaded before are stale after."""
+    """As `Mailbox.refile`, into Junk or out of it. It makes any loaded `Tracker` stale."""
     copies = [(read_fingerprint(each)[0], each) for each in mailbox.glimpse(source, keys)]
     glimpses, flags = dict(copies), mailbox.flags(source, keys)
 
-    def announce(records: Records) -> None:
+    def announce(tracker: Tracker) -> None:
         for fingerprint, glimpse in glimpses.items():
-            memory = records.messages.get(fingerprint) or _first_memory(records, source, glimpse)
-            records.remember(fingerprint, replace(memory, expected=side_of(target)))
+            memory = tracker.messages.get(fingerprint) or _first_memory(tracker, source, glimpse)
+            tracker.remember(fingerprint, replace(memory, expected=side_of(target)))
 
-    def conclude(records: Records, *, made: bool) -> None:
+    def conclude(tracker: Tracker, *, made: bool) -> None:
         for fingerprint in glimpses:
-            if (memory := records.messages.get(fingerprint)) and memory.expected:
+            if (memory := tracker.messages.get(fingerprint)) and memory.expected:
                 after = rules.own_move_made(memory) if made else replace(memory, expected=None)
-                records.remember(fingerprint, after)
-                if made and (folder := records.state.folders.get(target.name)):
+                tracker.remember(fingerprint, after)
+                if made and (folder := tracker.state.folders.get(target.name)):
                     folder.moved_here.append(fingerprint)
 
     _change(account, borrow, announce)
     try:
         mailbox.refile(source, cursor, keys, target)
     except FolderError:  # refused; after any other failure it may have been made
-        _change(account, borrow, lambda records: conclude(records, made=False))
+        _change(account, borrow, lambda tracker: conclude(tracker, made=False))
         raise
-    _change(account, borrow, lambda records: conclude(records, made=True))
+    _change(account, borrow, lambda tracker: conclude(tracker, made=True))
     seen = {
         as_recorded(fingerprint): Whereabouts(
             place_of(source), source.name, int(bool(flags.get(each.key, 0) & SEEN)), each.received
@@ -82,19 +83,19 @@ def _record(
                 places.add_moves(spam.db, account.user, moves)
 
 
-def _first_memory(records: Records, source: Folder, glimpse: Glimpse) -> Memory:
+def _first_memory(tracker: Tracker, source: Folder, glimpse: Glimpse) -> Memory:
     """It includes the copy, which a pass before the move would otherwise take for an arrival."""
-    folder = records.state.folders.get(source.name)
+    folder = tracker.state.folders.get(source.name)
     copies = (Copy(folder.number, glimpse.key, 0),) if folder else ()
-    return Memory(int(glimpse.received), copies=copies, side=side_of(source), settled=True)
+    return Memory(int(glimpse.received), copies=copies, side=side_of(source), no_weak_ham=True)
 
 
-def _change(account: Account, borrow: Borrow, change: Callable[[Records], None]) -> None:
+def _change(account: Account, borrow: Borrow, change: Callable[[Tracker], None]) -> None:
     for attempts_left in reversed(range(ATTEMPTS)):
-        records = Records(account, borrow)
-        change(records)
+        tracker = Tracker(account, borrow)
+        change(tracker)
         try:
-            return records.commit()
+            return tracker.commit()
         except OvertakenError:
             if not attempts_left:
                 raise

@@ -8,13 +8,15 @@ from collections.abc import Mapping, Sequence
 
 from mailnb.delivery.decision import Decision, Heading, decide
 from mailnb.delivery.stamp import Recipient, acts
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.fingerprint import read_fingerprint
 from mailnb.feedback.memory import Called, Side
-from mailnb.feedback.moving.imap_filter import junk_or_new, record_decisions
+from mailnb.feedback.moving.imap_filter import record_decisions
 from mailnb.feedback.moving.own_moves import move_unlearned
-from mailnb.feedback.records import Borrow, Records
+from mailnb.feedback.records import Tracker
 from mailnb.mail.mime import MAX_READ_BYTES, parse
 from mailnb.mailboxes.accounts import Account
+from mailnb.mailboxes.locate import inbox_of, junk_or_new
 from mailnb.mailboxes.mailbox import JUNK_KEYWORD, NOT_JUNK_KEYWORD, Folder, Glimpse, Mailbox, Scan
 from mailnb.rulings.case import Letter
 from mailnb.rulings.waves import LASTS_SECONDS, SETTLES_SECONDS
@@ -23,7 +25,7 @@ from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables.delivered import record
 from mailnb.verdict import Verdict
 
-# Of the inbox's latest.
+# How many of an inbox's latest messages are looked at.
 MAX_MESSAGES = 500
 _SURELY_HAM = -1000.0
 # Mail programs set these by themselves, on mail that nobody has looked at.
@@ -70,7 +72,7 @@ class Sweeper:
     def move(
         self, mailbox: Mailbox, folders: Sequence[Folder], found: Mapping[int, Decision]
     ) -> set[int]:
-        """Those still unread and in a wave. Any `Records` loaded before are stale after."""
+        """Move those that are still unread and in a wave. It makes any loaded `Tracker` stale."""
         with self._borrow() as spam:
             found = {f: d for f, d in found.items() if d.sketch and spam.rulings.waves.of(d.sketch)}
         if not found:
@@ -94,14 +96,14 @@ class Sweeper:
         self, mailbox: Mailbox, folders: Sequence[Folder]
     ) -> tuple[Folder, Scan, dict[int, Glimpse]]:
         """Each recent message that is as it was delivered, by fingerprint."""
-        inbox = next(folder for folder in folders if folder.is_inbox)
+        inbox = inbox_of(folders)
         scan = mailbox.scan(inbox, None, {}, MAX_MESSAGES)
         keys = [key for key, flags in scan.flags.items() if not flags & ~_SET_UNSEEN]
-        records, oldest = Records(self._account, self._borrow), time.time() - LASTS_SECONDS
+        tracker, oldest = Tracker(self._account, self._borrow), time.time() - LASTS_SECONDS
         unread = {}
         for glimpse in mailbox.glimpse(inbox, keys):
             fingerprint, called = read_fingerprint(glimpse)
-            memory = records.messages.get(fingerprint)
+            memory = tracker.messages.get(fingerprint)
             # Sync may not have learned the rescue yet.
             rescued = memory is not None and (memory.crossed or memory.side is Side.JUNK)
             readable = glimpse.received >= oldest and glimpse.size <= MAX_READ_BYTES
@@ -110,7 +112,7 @@ class Sweeper:
         return inbox, scan, unread
 
     def _as_wave(self, spam: SpamFilter, letter: Letter) -> Verdict | None:
-        """The model is given no say, or it would sweep mail that the user has been left with."""
+        """Only the rules are asked, since a sweep must move nothing that is not in a wave."""
         user = self._account.user
         verdict = spam.rulings.decide(
             user, letter, lambda at: Verdict(_SURELY_HAM, 0.0, at, model=spam.model_for(user))

@@ -80,7 +80,7 @@ class KeptOpen:
 def kept_open(
     accounts: dict[AccountKey, Account], server: ServerSettings | None
 ) -> set[AccountKey]:
-    """All of the server's among these, or none."""
+    """All the accounts of [sync.server] if they are few enough, and otherwise none."""
     own = {key for key, account in accounts.items() if isinstance(account.source, ServerSettings)}
     return own if server and len(own) <= _most_kept_open(server) else set()
 

@@ -30,7 +30,7 @@ from mailnb.store.database import Database
 from mailnb.store.factory import connect, stored_version
 from mailnb.store.tables.leases import AccountKey
 
-# Each has a connection to the database and a cache of models.
+# How many SpamFilters the threads share. Each has a database connection and a cache of models.
 FILTERS = 3
 CACHE_BYTES = 12 << 20
 # An account with a long backlog gives up its connection to the next one this often.

@@ -12,8 +12,9 @@ from itertools import chain, zip_longest
 from msgspec.structs import replace
 
 from mailnb.feedback.bodies import Bodies
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.memory import Called, Cause, Memory
-from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, Borrow, Records
+from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, Tracker
 from mailnb.feedback.report import UNREADABLE, Report
 from mailnb.feedback.rules import DELIBERATE, NOT_JUNKED, TEACHINGS, learned, passed_over
 from mailnb.feedback.schedule.turns import turns
@@ -28,9 +29,9 @@ BULK = 20
 
 
 class Teacher:
-    def __init__(self, bodies: Bodies, records: Records, borrow: Borrow, report: Report) -> None:
+    def __init__(self, bodies: Bodies, tracker: Tracker, borrow: Borrow, report: Report) -> None:
         self._bodies = bodies
-        self._records = records
+        self._tracker = tracker
         self._borrow = borrow
         self._report = report
         self._user = report.account.user
@@ -38,7 +39,7 @@ class Teacher:
     def teach(self, now: float, deadline: float, *, dry_run: bool) -> None:
         """`deadline` is on the monotonic clock. What is left by then is the report's backlog."""
         self._hold_deleted(now)
-        due = _in_learning_order(self._records, now)
+        due = _in_learning_order(self._tracker, now)
         self._report.backlog = len(due)
         deliberate = sum(cause in DELIBERATE for _, cause in due)
         for batch in map(dict, in_batches(due)):
@@ -52,7 +53,8 @@ class Teacher:
                 break
 
     def settle(self) -> None:
-        state, outcomes = self._records.state, self._report.outcomes
+        """Once nothing is due: replay a model that learned in bulk, and update the site model."""
+        state, outcomes = self._tracker.state, self._report.outcomes
         if state.unsettled:
             with turns.take(), self._borrow() as spam:
                 spam.settle(self._user)
@@ -63,22 +65,22 @@ class Teacher:
 
     def _hold_deleted(self, now: float) -> None:
         """Reads what has just been deleted, since many people empty Trash within `kept_days`."""
-        messages = self._records.messages
+        messages = self._tracker.messages
         new = {f: Cause.DELETED for f, m in messages.items() if m.is_to_be_held and m.due > now}
         packed = {f: held.pack(each) for f, each in self._lessons(new)}
         for fingerprint in new:
             memory = replace(messages[fingerprint], held=packed.get(fingerprint, b""))
-            self._records.remember(fingerprint, memory if memory.held else passed_over(memory))
+            self._tracker.remember(fingerprint, memory if memory.held else passed_over(memory))
 
     def _pretend(self, batch: Mapping[int, Cause]) -> None:
         deleted = {f: cause for f, cause in batch.items() if cause is Cause.DELETED}
         not_offered = deleted.keys() - {fingerprint for fingerprint, _ in self._lessons(deleted)}
         for fingerprint, cause in batch.items():
-            memory = self._records.messages[fingerprint]
+            memory = self._tracker.messages[fingerprint]
             if fingerprint in not_offered:
-                self._records.remember(fingerprint, passed_over(memory))
+                self._tracker.remember(fingerprint, passed_over(memory))
             else:
-                self._records.remember(fingerprint, learned(memory))
+                self._tracker.remember(fingerprint, learned(memory))
                 self._report.taught[TEACHINGS[cause]] += 1
 
     def _fetch_and_learn(self, batch: Mapping[int, Cause], *, bulk: bool, more: bool) -> None:
@@ -93,10 +95,10 @@ class Teacher:
         self._learn(batch, lessons, bulk=bulk, more=more)
 
     def _lessons(self, batch: Mapping[int, Cause]) -> Iterator[tuple[int, Lesson]]:
-        """Leaves out what is gone, unreadable, refused or not offered."""
+        """Leaves out what is gone, unreadable or refused, and what `is_offered` turns down."""
         to_fetch = []
         for fingerprint in batch:
-            if lesson := held.unpack(self._records.messages[fingerprint].held):
+            if lesson := held.unpack(self._tracker.messages[fingerprint].held):
                 yield fingerprint, lesson
             else:
                 to_fetch.append(fingerprint)
@@ -122,17 +124,17 @@ class Teacher:
     def _learn(
         self, batch: Mapping[int, Cause], lessons: Mapping[int, Lesson], *, bulk: bool, more: bool
     ) -> None:
-        records, state, refused = self._records, self._records.state, self._bodies.refused
-        before = {fingerprint: records.messages[fingerprint] for fingerprint in batch}
+        tracker, state, refused = self._tracker, self._tracker.state, self._bodies.refused
+        before = {fingerprint: tracker.messages[fingerprint] for fingerprint in batch}
         for fingerprint, memory in before.items():
             if fingerprint in lessons:
-                records.remember(fingerprint, learned(memory))
+                tracker.remember(fingerprint, learned(memory))
             # Deleted mail is not tried again: it was not offered, or Trash has been emptied.
             elif fingerprint in refused or memory.cause is Cause.DELETED:
-                records.remember(fingerprint, passed_over(memory))
+                tracker.remember(fingerprint, passed_over(memory))
             else:
                 retry_at = _retry_at(memory, int(time.time()))
-                records.remember(fingerprint, replace(memory, due=retry_at))
+                tracker.remember(fingerprint, replace(memory, due=retry_at))
         if any(lesson.strong for lesson in lessons.values()):
             state.last_move_at = time.time()
         if bulk or state.unsettled or self._report.first:
@@ -144,7 +146,7 @@ class Teacher:
                 outcomes = {f: learner.learn(lessons[f]) for f in batch if f in lessons}
                 sources = [lessons[f].source for f in lessons if _reverses(before[f], outcomes[f])]
                 alarm = self._note_reversals(sources, since, more=more)
-                records.save(spam.db)
+                tracker.save(spam.db)
             if alarm:
                 self._report.warnings.append(reversals.warning(spam, self._user, alarm))
         self._report.outcomes += outcomes.values()
@@ -157,7 +159,7 @@ class Teacher:
         self, sources: list[str], since: float, *, more: bool
     ) -> reversals.Burst | None:
         """The burst that is to be warned of, once it is complete."""
-        state = self._records.state
+        state = self._tracker.state
         if not sources and not (state.burst and state.burst.unfinished):
             return None
         state.burst = reversals.joined(state.burst, sources, since, time.time(), more)
@@ -185,12 +187,12 @@ def _reverses(memory: Memory, outcome: Outcome) -> bool:
     return outcome is Outcome.RELABELLED or (outcome is Outcome.NEW and contradicts)
 
 
-def _in_learning_order(records: Records, now: float) -> list[tuple[int, Cause]]:
+def _in_learning_order(tracker: Tracker, now: float) -> list[tuple[int, Cause]]:
     """Moves first; then spam and ham in turn, the latest first, so that even a part is useful."""
-    waiting = set(records.state.found_so_far)
+    waiting = set(tracker.state.found_so_far)
     due = sorted(
         (-memory.received, fingerprint, memory.cause)
-        for fingerprint, memory in records.messages.items()
+        for fingerprint, memory in tracker.messages.items()
         if memory.cause and memory.can_be_fetched and memory.due <= now
         if TEACHINGS[memory.cause].strong or fingerprint not in waiting
     )

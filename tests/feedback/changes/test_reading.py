@@ -53,7 +53,7 @@ def test_one_that_is_killed_between_slices_takes_no_copy_for_a_move(person, monk
     for _ in range(3):
         sync = AccountSync(person.account, person.spam.settings, person.borrow)
         assert next(sync.passes(threading.Event())).backlog
-        read.append(len(person.records().messages))
+        read.append(len(person.tracker().messages))
     assert read == sorted(set(read))
     person.move(moved, "INBOX", "Junk")
     assert person.labels(both, *spams, *hams) == [WEAK_SPAM] * 3 + [WEAK_HAM] * 3

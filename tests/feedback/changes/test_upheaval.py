@@ -180,7 +180,7 @@ def test_what_is_remembered_is_bounded_and_forgetting_is_no_move(person, monkeyp
         person.sync()
         latest = person.gets()
     assert not person.sync().outcomes
-    assert len(person.records().messages) <= 6
+    assert len(person.tracker().messages) <= 6
     person.move(old[0], "INBOX", "Junk")
     person.move(latest, "INBOX", "Junk")
     assert person.labels(old[0], latest) == [STRONG_SPAM, STRONG_SPAM]

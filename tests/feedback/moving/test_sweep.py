@@ -183,6 +183,16 @@ def test_a_move_to_junk_is_a_third_label_and_a_delivery_there_is_not(alice):
     assert alice.spam.score(BOB, phish(12)).rule == "wave"
 
 
+def test_a_maildir_without_an_inbox_is_named(new_person, tmp_path):
+    person = new_person("maildir")
+    person.create("Junk")
+    person.configure(tmp_path / "db")
+    junk(person.spam)
+    for part in ("cur", "new"):
+        shutil.rmtree(person.maildir / part)
+    assert "shows no inbox" in shell_for(person, tmp_path).run("sweep", "--yes", code=1).output
+
+
 @pytest.mark.parametrize("like", [False, True])
 @pytest.mark.parametrize("where", ["plain", "maildir"])
 def test_someone_without_a_junk_folder_is_given_one(new_person, tmp_path, where, like):
