@@ -23,6 +23,7 @@ __all__ = ["Decision", "Heading", "Result", "decide", "keep"]
 MAX_HEADER_BYTES = 64 << 10
 MAX_REASON_CHARS = 500
 _RECEIVED_FOR = re.compile(rb"\sfor\s{1,20}<([^<>]{1,320})>")
+_QUEUE_ID = re.compile(rb"\sid ([\w.-]{1,60})")
 _SHOWN = ("from", "subject", "message-id")
 
 
@@ -41,25 +42,29 @@ class Heading(NamedTuple):
     author: str
     subject: str
     message_id: str
+    # That of the topmost Received, for a protocol that does not pass one; or "".
+    queue_id: str = ""
     fingerprint: int | None = None
     # Where it was sent, before the mail server expanded its aliases; or "".
     sent_to: str = ""
 
     @classmethod
     def of(cls, raw: bytes, parsed: Message | None = None, *, recorded: bool = True) -> "Heading":
-        """Pass the `parsed` message if there is one. Unless `recorded`, only Message-ID is read."""
+        """Pass the `parsed` message if there is one. Unless `recorded`, only the ids are read."""
         if parsed and parsed.body is not None:
             fields, body = parsed.fields, parsed.body
         else:
             fields, body = split_header(as_stored(raw if recorded else raw[:MAX_HEADER_BYTES]))
+        found = _QUEUE_ID.search(first(fields, "received"))
+        queue_id = found[1].decode() if found else ""
         if not recorded:
-            return cls(b"", "", "", _short(header_text(first(fields, "message-id"))))
+            return cls(b"", "", "", _short(header_text(first(fields, "message-id"))), queue_id)
         charset = parsed.charset if parsed else ""
         texts = [_short(header_text(first(fields, name), charset)) for name in _SHOWN]
         author, subject, message_id = texts
         identity = Identity(fields, body).digest()
         fingerprint = content_fingerprint(fields, body)
-        return cls(identity, author, subject, message_id, fingerprint, sent_to=_sent_to(fields))
+        return cls(identity, author, subject, message_id, queue_id, fingerprint, _sent_to(fields))
 
 
 def decide(

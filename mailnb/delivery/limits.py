@@ -19,6 +19,8 @@ class Limits:
     def __init__(self, settings: ServeSettings) -> None:
         self.settings = settings
         self.clients: set[Client] = set()
+        # Those that are in the middle of a message.
+        self.busy: set[Client] = set()
         self.bytes_held = 0
         self.stopping = False
         self._all_gone = asyncio.Event()
@@ -45,15 +47,15 @@ class Limits:
     def leave(self, client: "Client") -> None:
         client.release()
         self.clients.discard(client)
+        self.busy.discard(client)
         if self.stopping and not self.clients:
             self._all_gone.set()
 
     async def drain(self) -> None:
         """Hang up on idle clients now, and on each of the others after its message."""
         self.stopping = True
-        for client in list(self.clients):
-            if not client.busy:
-                client.hang_up()
+        for client in self.clients - self.busy:
+            client.hang_up()
         if self.clients:
             await self._all_gone.wait()
 
@@ -65,11 +67,10 @@ class Client:
         self._limits = limits
         self._held = 0
         self.hang_up = hang_up
-        self.busy = False
 
     def begin(self) -> None:
         """Note that a message has begun. A server that is stopping waits for it."""
-        self.busy = True
+        self._limits.busy.add(self)
 
     def hold(self, size: int) -> bool:
         """Count `size` more bytes. On False, none are held: drop the message and answer 4xx."""
@@ -94,9 +95,10 @@ class Client:
     def end(self) -> None:
         """The message is answered or abandoned. Write the answer first: this may hang up."""
         self.release()
-        was_busy, self.busy = self.busy, False
-        if was_busy and self._limits.stopping:
-            self.hang_up()
+        if self in self._limits.busy:
+            self._limits.busy.remove(self)
+            if self._limits.stopping:
+                self.hang_up()
 
 
 def refuse(setting: str, what: str) -> None:

@@ -7,9 +7,8 @@ import time
 import traceback
 from contextlib import suppress
 
-from mailnb.delivery.decision import MAX_HEADER_BYTES, Decision
+from mailnb.delivery.decision import Decision
 from mailnb.errors import MailnbError
-from mailnb.mail.splice import BLANK_LINE
 from mailnb.printable import printable
 
 STDERR = 2
@@ -18,8 +17,6 @@ QUIET_SECONDS = 10
 log = logging.getLogger("mailnb")
 
 _BARE_VALUE = re.compile(r"[!#-<>-\[\]-~]{1,200}")
-_RECEIVED = re.compile(rb"\nReceived:([^\n]*(?:\n[ \t][^\n]*)*)")
-_QUEUE_ID = re.compile(rb"\sid ([\w.-]{1,60})")
 
 _last_said: dict[str, float] = {}
 
@@ -55,13 +52,6 @@ def fault(error: BaseException) -> str:
         return str(error)
     places = traceback.extract_tb(error.__traceback__)[-1:]
     return type(error).__name__ + "".join(f" at {at.filename}:{at.lineno}" for at in places)
-
-
-def queue_id_in(raw: bytes) -> str:
-    """Return the queue id in the topmost Received, for a protocol that does not pass one."""
-    end = BLANK_LINE.search(raw, 0, MAX_HEADER_BYTES)
-    received = _RECEIVED.search(b"\n" + raw[: end.start() if end else MAX_HEADER_BYTES])
-    return found[1].decode() if received and (found := _QUEUE_ID.search(received[1])) else ""
 
 
 def line_for(decision: Decision, seconds: float) -> str:

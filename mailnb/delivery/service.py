@@ -30,7 +30,7 @@ class Service:
         self.settings = settings
         self.stamper = Stamper(settings)
         self.limits = Limits(settings.serve)
-        self.scorers = Pool(db, settings, settings.serve.workers)
+        self.scorers = Pool(db, settings, settings.serve.workers, in_progress=self.limits.busy)
         # Learning may wait for the database's lock, which scoring must never queue behind.
         self._learners = Pool(db, settings, 1, patience=60)
         self.recorder = Recorder(db, settings, record_process)
@@ -113,7 +113,7 @@ class Service:
     async def _run(self, job: ScoringJob, raw: memoryview) -> Any:
         """Score in a worker, which hands back its DNS questions so that only this message waits."""
         if not (self._resolver and job.own_server):
-            return await self.scorers.run("score", job, raw)
+            return await self.scorers.run("score", tuple(job), raw)  # which pickles faster
         try:
             async with asyncio.timeout(self.settings.verdict_seconds):
                 return await self._resolver.settle(

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from mailnb.delivery.decision import decide
 from mailnb.delivery.limits import Client, refuse
-from mailnb.delivery.log import complain, queue_id_in
+from mailnb.delivery.log import complain
 from mailnb.delivery.pipe import sender_in, split_mbox_line
 from mailnb.delivery.service import Service
 from mailnb.delivery.stamp import Recipient, Stamper
@@ -111,7 +111,7 @@ class _Exchange:
             flagged=flagged,
             via="spamd",
             sender=sender,
-            queue_id=queue_id_in(start),
+            queue_id=heading.queue_id,
         )
         self.service.announce(decision, recipient, started)
         shown = verdict or Verdict(0.0, 0.5, settings.threshold, unsure=True)

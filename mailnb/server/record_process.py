@@ -5,7 +5,7 @@ from typing import Any
 
 from mailnb.admin.delivered.report import report
 from mailnb.delivery.decision import Decision, LeftOutError, expire_related, keep, kept_since
-from mailnb.delivery.workers.jobs import Worker
+from mailnb.delivery.workers.jobs import Batch, Worker
 from mailnb.store.database import Database
 from mailnb.store.factory import connect
 from mailnb.store.tables.delivered import record
@@ -15,7 +15,10 @@ class RecordWriter(Worker):
     _opened: Database | None = None
     _expired_before = 0.0
 
-    def do(self, job: str, argument: Any, raw: bytes) -> object:
+    def do(self, kind: str, batch: Batch) -> list[object]:
+        return [self._do(kind, argument) for argument, _ in batch]
+
+    def _do(self, job: str, argument: Any) -> object:
         if job == "configure":
             return None
         db = self._opened = self._opened or connect(self.db, create=False)

@@ -4,7 +4,6 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from mailnb.delivery.decision import Result, decide
-from mailnb.delivery.log import queue_id_in
 from mailnb.delivery.nexthop.hop import Transaction
 from mailnb.delivery.nexthop.smtp_client import Reply
 from mailnb.delivery.service import Service
@@ -39,7 +38,7 @@ async def deliver(
         raw = renamed
     sender = envelope.sender.address
     verdicts, heading = await service.score(recipients, renamed, sender)
-    queue_id = envelope.forwarded.get("IDENT", "").removeprefix("[UNAVAILABLE]") or queue_id_in(raw)
+    queue_id = envelope.forwarded.get("IDENT", "").removeprefix("[UNAVAILABLE]")
 
     kinds = [
         (sealed(stamper.headers(verdict, recipient.mode), raw), recipient.local)
@@ -70,7 +69,7 @@ async def deliver(
             via=via,
             sender=sender,
             result=_RESULTS[reply.code // 100],
-            queue_id=queue_id,
+            queue_id=queue_id or heading.queue_id,
             reply=str(reply),
         )
         service.announce(decision, recipient, started)

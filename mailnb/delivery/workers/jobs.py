@@ -7,7 +7,9 @@ import math
 import signal
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 from mailnb.child import Link
@@ -15,6 +17,9 @@ from mailnb.delivery.log import fault
 from mailnb.errors import StoreError
 from mailnb.garbage import collect_seldom
 from mailnb.settings import Settings
+
+# Each job's argument and message. Only "score" comes in batches of more than one.
+Batch = list[tuple[Any, bytes]]
 
 
 class Worker(ABC):
@@ -25,30 +30,33 @@ class Worker(ABC):
         self._resting_until = 0.0
 
     @abstractmethod
-    def do(self, job: str, argument: Any, raw: bytes) -> object:
-        """The job "configure" says that `db` and `settings` are new."""
+    def do(self, kind: str, batch: Batch) -> Sequence[object]:
+        """Return each job's result. "configure" says that `db` and `settings` are new."""
 
     @abstractmethod
     def close(self) -> None:
         """Close the database, if it is open."""
 
-    def answer(self, job: str, argument: Any, raw: bytes) -> tuple[bool, object]:
-        """Return True and the job's result, or False and the cause of its failure."""
+    def answer(self, kind: str, batch: Batch) -> list[tuple[bool, object]]:
+        """For each job, return True and its result, or False and the cause of its failure."""
         began = time.monotonic()
-        if job == "score" and began < self._resting_until:
-            return False, self._trouble
-        if job == "configure":
+        if kind == "score" and began < self._resting_until:
+            return [(False, self._trouble)] * len(batch)
+        if kind == "configure":
             self._close()
-            self.db, self.settings = argument
+            [((self.db, self.settings), _)] = batch
         try:
-            return True, self.do(job, argument, raw)
+            return [(True, result) for result in self.do(kind, batch)]
         except Exception as error:
             self._close()
             self._trouble = fault(error)
             if isinstance(error, StoreError):
                 # A database that is slow to refuse must not make every message wait its turn.
                 self._resting_until = began + 2 * (time.monotonic() - began)
-            return False, self._trouble
+        if len(batch) == 1:
+            return [(False, self._trouble)]
+        # One message that cannot be scored must not leave the others unscored.
+        return [self.answer(kind, [job])[0] for job in batch]
 
     def serve(self) -> None:
         # A service manager may signal every process, but the server needs us until it has drained.
@@ -57,12 +65,13 @@ class Worker(ABC):
         server = Link.to_parent()
         collect_seldom()
         with suppress(OSError):
-            server.send((True, "loaded"))
+            server.send([(True, "loaded")])
             while True:
-                (job, argument), raw = server.receive()
+                (kind, arguments, sizes), mail = server.receive()
+                each = (mail[start:end] for start, end in pairwise(accumulate(sizes, initial=0)))
                 # The server ends a worker that hangs. The alarm ends one that has outlived it.
                 signal.alarm(math.ceil(self.settings.serve.score_timeout) + 120)
-                server.send(self.answer(job, argument, raw))
+                server.send(self.answer(kind, list(zip(arguments, each, strict=True))))
                 signal.alarm(0)
         self._close()
 

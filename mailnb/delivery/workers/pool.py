@@ -1,5 +1,8 @@
 """Runs jobs in worker processes, under a deadline. One that hangs or dies is replaced.
 
+Messages cost less in a batch. So on a busy server a worker waits a moment for its share of the
+messages in progress, and takes them together. On a quiet server that share is one, and none waits.
+
 Every failure is a WorkError. While no worker can open the database, jobs fail without waiting.
 """
 
@@ -7,6 +10,7 @@ import asyncio
 import pickle
 import time
 from collections import deque
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -15,9 +19,10 @@ from mailnb.delivery import metrics
 from mailnb.delivery.log import complain
 from mailnb.settings import Settings
 
-# Jobs sent ahead, so that a busy worker does not sleep between them.
-DEPTH = 6
-SMALL_BYTES = 256 << 10
+# Each message waits for its whole batch, so batches are small, and a large message goes alone.
+BATCH_MESSAGES = 16
+BATCH_BYTES = 256 << 10
+GATHER_SECONDS = 0.005
 LOAD_SECONDS = 60
 OPEN_SECONDS = 2
 RESTART_SECONDS = 1
@@ -35,6 +40,7 @@ class Job:
     raw: bytes | memoryview
     outcome: asyncio.Future[tuple[bool, Any]]
     submitted: float
+    may_share: bool
 
     def finish(self, ok: bool, result: object) -> None:
         self.raw = b""
@@ -61,12 +67,15 @@ class Channel(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._pool.add(self)
 
-    def send(self, job: Job) -> None:
+    def send(self, batch: list[Job]) -> None:
+        """All the jobs are of one kind."""
         if not self.jobs:
             self.since = time.monotonic()
-        self.jobs.append(job)
-        if not self._transport.is_closing():  # or `connection_lost` is due, and deals with the job
-            self._transport.writelines((frame((job.kind, job.argument), len(job.raw)), job.raw))
+        self.jobs += batch
+        if not self._transport.is_closing():  # or `connection_lost` is due, and deals with them
+            mail = [job.raw for job in batch]
+            note = batch[0].kind, [job.argument for job in batch], list(map(len, mail))
+            self._transport.writelines([frame(note, sum(note[2])), *mail])
 
     def data_received(self, data: bytes) -> None:
         data = self._received + data
@@ -74,14 +83,14 @@ class Channel(asyncio.Protocol):
             end = SIZES.size + SIZES.unpack_from(data)[0]
             if len(data) < end:
                 break
-            ok, result = pickle.loads(data[SIZES.size : end])
+            for ok, result in pickle.loads(data[SIZES.size : end]):
+                job = self.jobs.popleft()
+                job.finish(ok, result)
+                if job.kind == "configure":
+                    self._pool.cannot_start = False
+                    if not ok:
+                        complain(f"mail will pass unscored until this is mended: {result}")
             data = data[end:]
-            job = self.jobs.popleft()
-            job.finish(ok, result)
-            if job.kind == "configure":
-                self._pool.cannot_start = False
-                if not ok:
-                    complain(f"mail will pass unscored until this is mended: {result}")
         self._received = data
         self.since = time.monotonic()
         self._pool.dispatch()
@@ -104,8 +113,14 @@ class Pool:
         size: int | None,
         patience: float = 0,
         module: str = "mailnb.delivery.workers.worker",
+        in_progress: Sized = (),
     ) -> None:
-        """A job may take `patience` seconds more than `score_timeout`."""
+        """A job may take `patience` seconds more than `score_timeout`.
+
+        `in_progress` always holds the clients that are in the middle of a message.
+        """
+        self._in_progress = in_progress
+        self._gathering: asyncio.TimerHandle | None = None
         self._patience = patience
         self._module = module
         self._db = db
@@ -136,13 +151,13 @@ class Pool:
     def configure(self, db: str, settings: Settings) -> None:
         self._db, self._settings = db, settings
         for worker in self.channels:
-            worker.send(self.job("configure", (db, settings)))
+            worker.send([self.job("configure", (db, settings))])
 
     async def run(self, kind: str, argument: object, raw: bytes | memoryview) -> Any:
         job = self.job(kind, argument, raw)
         self._queue.append(job)
         self.dispatch()
-        if self._queue:
+        if self._queue and not self._gathering:
             self._expire_queue()
         ok, result = await job.outcome
         if not ok:
@@ -151,45 +166,54 @@ class Pool:
 
     def job(self, kind: str, argument: object = None, raw: bytes | memoryview = b"") -> Job:
         outcome = asyncio.get_running_loop().create_future()
-        return Job(kind, argument, raw, outcome, time.monotonic())
+        return Job(kind, argument, raw, outcome, time.monotonic(), may_share=kind == "score")
 
     def dispatch(self) -> None:
-        while self._queue and (worker := self._free_worker(len(self._queue[0].raw))):
-            worker.send(self._queue.popleft())
+        share = min(len(self._in_progress) // self._size, BATCH_MESSAGES)
+        for worker in self.channels:
+            if worker.jobs or not self._queue:
+                continue
+            left = self._queue[0].submitted + GATHER_SECONDS - time.monotonic()
+            if len(self._queue) >= share or left < 0.001:  # the event loop counts milliseconds
+                worker.send(self._next_batch())
+            elif not self._gathering:
+                self._gathering = asyncio.get_running_loop().call_later(left, self._end_gathering)
 
     def add(self, worker: Channel) -> None:
         self.channels.append(worker)
-        worker.send(self.job("configure", (self._db, self._settings)))
+        worker.send([self.job("configure", (self._db, self._settings))])
 
     def remove(self, worker: Channel, why: str) -> None:
-        """Drop a failed worker. Its first job may be the cause, so only the others are retried."""
+        """Drop a failed worker. Any job of its batch may be the cause, so each is retried alone."""
         self.channels.remove(worker)
         self.cannot_start = worker.preparing is not None
-        if worker.jobs:
-            worker.jobs.popleft().finish(False, why)
-        waiting = [job for job in worker.jobs if job.kind != "configure" and not job.outcome.done()]
-        self._queue.extendleft(reversed(waiting))
+        batch = [job for job in worker.jobs if job.kind not in ("load", "configure")]
+        for job in reversed(batch):
+            if len(batch) == 1:
+                job.finish(False, why)
+            elif not job.outcome.done():
+                job.may_share = False
+                self._queue.appendleft(job)
         self.dispatch()
 
     @property
     def _timeout(self) -> float:
         return self._settings.serve.score_timeout + self._patience
 
-    def _free_worker(self, size: int) -> Channel | None:
-        """Choose a worker, but not one with a large or slow job: another may be free sooner."""
-        worker = None
-        for other in self.channels:
-            if not other.jobs:
-                return other
-            if (
-                (worker is None or len(other.jobs) < len(worker.jobs))
-                and len(other.jobs) < DEPTH
-                and other.jobs[-1].kind == "score"
-                and max(size, len(other.jobs[-1].raw)) <= SMALL_BYTES
-                and time.monotonic() - other.since < TICK_SECONDS
-            ):
-                worker = other
-        return worker
+    def _end_gathering(self) -> None:
+        self._gathering = None
+        self.dispatch()
+
+    def _next_batch(self) -> list[Job]:
+        batch = [self._queue.popleft()]
+        size = len(batch[0].raw)
+        while self._queue and len(batch) < BATCH_MESSAGES:
+            job = self._queue[0]
+            size += len(job.raw)
+            if size > BATCH_BYTES or not (job.may_share and batch[0].may_share):
+                break
+            batch.append(self._queue.popleft())
+        return batch
 
     def _stuck(self) -> bool:
         if self.cannot_start and all(worker.preparing for worker in self.channels):

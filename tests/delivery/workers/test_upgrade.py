@@ -34,7 +34,7 @@ def test_mail_to_twenty_outdated_models_is_scored_while_no_recount_can_end(tmp_p
     scorer.db, scorer.settings = str(tmp_path / "mail.db"), settings
 
     def score(raw):
-        verdicts, _ = scorer.do("score", ScoringJob(USERS, "a@example.net"), raw)
+        [(verdicts, _)] = scorer.do("score", [(ScoringJob(USERS, "a@example.net"), raw)])
         return [Verdict(*each) for each in verdicts]
 
     def outdated():
