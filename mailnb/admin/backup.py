@@ -31,7 +31,7 @@ from mailnb.store.tables.schema import (
     WEB_SECRETS,
 )
 
-# Which links and sessions are good.
+# These tables say which links and sessions are valid.
 _ACCESS = (WEB_SECRETS, ENDED_SESSIONS)
 _BACKED_UP = (*rows.EXPORTED, *_ACCESS)
 # Rows of these that cannot be read are left out, and `_mend` notices that they are missing.

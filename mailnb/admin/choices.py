@@ -81,7 +81,7 @@ def remove_entries(
     *,
     with_login: bool = True,
 ) -> list[str]:
-    """All of them, or none. Gives them as they were stored."""
+    """Remove all of them, or none. Gives them as they were stored."""
     db, owners = spam_filter.db, _owners(spam_filter, user, with_login)
     with db.transaction(*owners):
         rows = [row for owner in owners for row in choices.list_rows(db, owner) if row.kind == kind]
@@ -106,13 +106,13 @@ def preferences(spam_filter: SpamFilter, user: str) -> Preferences:
 
 
 def mode_of(spam_filter: SpamFilter, user: str) -> Mode:
-    """The mode that the user's next message meets."""
+    """The mode that applies to the user: their own choice, unless the settings say "off"."""
     configured = spam_filter.users.policy(user).mode
     return "off" if configured == "off" else preferences(spam_filter, user).mode or configured
 
 
 def digest_choices(spam_filter: SpamFilter) -> dict[str, Digest]:
-    """Of everyone who has made one."""
+    """By user, for everyone who has chosen how often to get a digest."""
     return choices.digests(spam_filter.db)
 
 

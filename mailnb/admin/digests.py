@@ -40,10 +40,10 @@ from mailnb.store.tables.ledger import Ledger
 from mailnb.store.tables.people import has_left
 
 DAY = 86_400
-# In the host's time; the weekly one goes on Monday.
+# Digests go out from this hour, in the host's time zone. The weekly one goes on Monday.
 HOUR = 7
 PERIODS = {"daily": DAY, "weekly": 7 * DAY}
-# Of a period, since the last one. Hosts in other time zones reach HOUR at other times.
+# This share of a period must pass between two, since HOUR comes later for a host further west.
 LEAST_GAP = 0.55
 # Older mail is not listed.
 MAX_AGE = 14 * DAY
@@ -60,10 +60,11 @@ class Junked(NamedTuple):
 
 
 def period_of(spam_filter: SpamFilter, user: str, choice: Digest) -> int | None:
-    """In seconds. Unasked, nobody gets one of a Junk that mailnb puts nothing in."""
+    """The seconds between the user's digests, or None if they get none."""
     if has_left(spam_filter.db, user):
         return None
     if choice == "auto":
+        # Unasked, nobody gets a digest of a Junk folder that mailnb puts nothing in.
         if why_no_flags(choices.mode_of(spam_filter, user), shadow=spam_filter.settings.shadow):
             return None
         choice = digest_for(choice, junk_seen_at(spam_filter.db, user))
@@ -71,6 +72,7 @@ def period_of(spam_filter: SpamFilter, user: str, choice: Digest) -> int | None:
 
 
 def last_turn(period: int, now: float) -> float:
+    """The latest time at which a digest of this period came due."""
     day = datetime.fromtimestamp(now) - timedelta(hours=HOUR)
     day -= timedelta(days=day.weekday() if period > DAY else 0)
     return day.replace(hour=HOUR, minute=0, second=0, microsecond=0).timestamp()
@@ -107,7 +109,7 @@ def send(
     period: int,
     now: float,
 ) -> None:
-    """Unless another host has sent one meanwhile."""
+    """Send the digest, unless another host has sent one meanwhile."""
     db, user, data = spam_filter.db, account.user, msgpack.encode([e.sought for e in listed])
     with db.transaction(user):
         if not is_due(spam_filter, user, period, now):
@@ -133,7 +135,8 @@ def answer(spam_filter: SpamFilter, accounts: Sequence[Account], request: Decisi
         return False
     listed = _listed(spam_filter, user)
     meant = [e for e in listed if hmac.compare_digest(code_for(spam_filter, user, e), code)]
-    # Mail whose own identity is noted counts as mailnb's, and anyone can write a wrong code.
+    # A noted identity passes the filter as mailnb's own mail. Anyone can write a request with a
+    # wrong code, so that is noted under another hash.
     in_vain = hashlib.sha256(request.identity).digest()[: len(request.identity)]
     noted = request.identity if meant else in_vain
     with db.transaction(user):
@@ -163,7 +166,7 @@ def _listed(spam_filter: SpamFilter, user: str) -> list[Sought]:
 def _unread(
     spam_filter: SpamFilter, account: Account, oldest: float, told: set[int | None]
 ) -> Iterator[Junked]:
-    """What the user junked themselves is no news to them."""
+    """The account's unread mail in Junk, without what was listed before or the user junked."""
     db, settings, user = spam_filter.db, spam_filter.settings, account.user
     ledger, names = Ledger(db, user), spam_filter.person(user).names
     with closing(account.open(settings.sync)) as mailbox:

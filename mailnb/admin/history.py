@@ -37,7 +37,7 @@ class Selection:
 
     @property
     def everyones_span(self) -> tuple[float, float] | None:
-        """The times, if nothing else is asked for."""
+        """The period, if it is the only condition. One query can then answer for all users."""
         if self != Selection(None, self.since, self.until):
             return None
         return self.since or 0.0, math.inf if self.until is None else self.until
@@ -88,7 +88,7 @@ def _newest_first(events: list[Event]) -> list[Event]:
 
 
 def _is_note_of(note: str, wanted: str) -> bool:
-    """Of a long value, the history has only the two ends."""
+    """Whether the history's note is this value. Of a long value it keeps only the two ends."""
     start, cut, end = note.partition("…")
     if cut and len(wanted) > MAX_NOTE_CHARS // 2:
         return wanted.startswith(start) and wanted.endswith(end)

@@ -24,7 +24,7 @@ def junk_seen_at(db: Database, user: str) -> float | None:
 
 
 def digest_for(choice: Digest, seen_at: float | None) -> Digest:
-    """What "auto" comes to, for someone whose `junk_seen_at` is this."""
+    """Turn "auto" into "daily" or "off". `seen_at` is what `junk_seen_at` gives."""
     if choice != "auto":
         return choice
     return "daily" if seen_at == 0 else "off"

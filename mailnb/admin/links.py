@@ -1,7 +1,7 @@
-"""Signed passes that expire: the one in a link, and the one in the cookie that it is traded for.
+"""Signed tokens that expire: the one in a link, and the one in the cookie that it is traded for.
 
 Each user, and the administrator, has a secret of their own in the database. So every host honours
-a pass, checking one writes nothing, and dropping the secret revokes them all.
+a token, checking one writes nothing, and dropping the secret revokes them all.
 """
 
 import base64

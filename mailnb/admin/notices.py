@@ -59,7 +59,7 @@ def address_of(spam_filter: SpamFilter, user: str) -> str:
 
 
 def route_to(spam_filter: SpamFilter, account: Account) -> NoticeRoute | None:
-    """None if their mail takes no way of ours on which it could be forwarded."""
+    """The server through which their forwarding would apply, or None if none is known."""
     settings, deliveries = spam_filter.settings, _deliveries(spam_filter, account.user)
     address, serve = _address(account.user, deliveries), settings.serve
     protocol = serve.next_hop and parse_destination(serve.next_hop).protocol
@@ -95,7 +95,7 @@ def send(spam_filter: SpamFilter, user: str, account: Account | None, raw: bytes
 def send_limited(
     spam_filter: SpamFilter, user: str, account: Account | None, kind: Kind, raw: bytes
 ) -> None:
-    """Unless they have had too many, since a stranger can ask. One that fails does not count."""
+    """Send it within LIMITS, since a stranger can ask for it. One that fails does not count."""
     db, now = spam_filter.db, time.time()
     with db.transaction(user):
         for seconds, most in LIMITS.items():
@@ -110,7 +110,7 @@ def send_limited(
 
 
 def send_again(settings: Settings, route: NoticeRoute, raw: bytes) -> None:
-    """A message that was rescued from Junk, now with the headers of wanted mail."""
+    """Deliver a message that was rescued from Junk again, with the headers of wanted mail."""
     end = found.end() if (found := BLANK_LINE.search(raw)) else len(raw)
     stamper, wanted = Stamper(settings), Verdict(ALLOW_SCORE, 0.0, settings.threshold)
     fresh = _DELIVERY_FIELDS.sub(b"", raw[:end]) + raw[end:]

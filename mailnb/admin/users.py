@@ -48,7 +48,7 @@ def stored_name(spam_filter: SpamFilter, name: str) -> str:
 
 
 def own_name(spam_filter: SpamFilter, name: str) -> str:
-    """As `stored_name`, but whoever retires an alias does not mean to cost its reader's labels."""
+    """As `stored_name`, but refuses an alias, or retiring one would cost its reader's labels."""
     user = stored_name(spam_filter, name)
     if name != user and name.strip().lower() not in (user, bare_login(user)):
         raise MailnbError(

@@ -27,14 +27,17 @@ class SymlinkError(MailboxError):
 
 
 class Way(NamedTuple):
+    """How a path leads to a Maildir."""
+
     real: Path
-    # The links that were followed after the directory named after the user, or all without one.
+    # How many links were followed, from the directory that is named after the user if there is one.
     links: int
     # The real path is named after the user too.
     named: bool
 
     @property
     def remoteness(self) -> tuple[bool, int]:
+        """Of several users whose paths lead to one Maildir, the least remote is its owner."""
         return bool(self.links) and not self.named, self.links
 
 

@@ -80,8 +80,7 @@ class Maildir:
 
     def subscriptions(self) -> list[str] | None:
         try:
-            directory = os.fsencode(links.follow(self._root, self._logins).real)
-            disk.server_file(root := Folder("INBOX", Role.ORDINARY, directory), VALIDITY_FILE, 0)
+            disk.server_file(root := self._top(), VALIDITY_FILE, 0)  # only Dovecot writes it
         except OSError:
             return None
         with suppress(*UNREADABLE):
@@ -91,7 +90,7 @@ class Maildir:
         return []
 
     def unchanged(self, folder: Folder, cursor: Cursor) -> bool:
-        now = disk.stamp_of(folder)
+        now = disk.times_of(folder)
         return now[:3] == (cursor.validity, cursor.next_key, cursor.version) and cursor.count >= 0
 
     def scan(
@@ -170,9 +169,7 @@ class Maildir:
             os.rename(name, name, src_dir_fd=drafts, dst_dir_fd=new)
 
     def create(self, name: str) -> None:
-        folders = self.folders()
-        directory = os.fsencode(links.follow(self._root, self._logins).real)
-        root = Folder("INBOX", Role.ORDINARY, directory)
+        folders, root = self.folders(), self._top()
         below = [each.address.removeprefix(root.address) for each in folders]
         # Maildir++ is the usual layout, so only folders without its dot speak for the other.
         nested = any(below) and not any(each.startswith(b"/.") for each in below)
@@ -185,14 +182,18 @@ class Maildir:
     def close(self) -> None:
         self._listed = None
 
+    def _top(self) -> Folder:
+        directory = links.follow(self._root, self._logins).real
+        return Folder("INBOX", Role.ORDINARY, os.fsencode(directory))
+
     def _list(self, folder: Folder, *, again: bool = False) -> dict[int, bytes]:
         if again or not self._listed or self._listed[0] != folder:
             files: dict[int, bytes] = {}
             # A file renamed while its directory is being read may be missed.
             for _ in range(3):
-                before = disk.stamp_of(folder)
+                before = disk.times_of(folder)
                 files.update(disk.files_in(folder))
-                if disk.stamp_of(folder) == before:
+                if disk.times_of(folder) == before:
                     break
             self._listed = folder, files
         return self._listed[1]

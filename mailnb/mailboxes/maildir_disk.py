@@ -12,11 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from xxhash import xxh3_64_intdigest
 
-from mailnb.mailboxes.mailbox import (
-    HEADER_BYTES,
-    Folder,
-    FolderError,
-)
+from mailnb.mailboxes.mailbox import HEADER_BYTES, Folder, FolderError
 from mailnb.mailboxes.maildir_format import (
     KEYWORDS_FILE,
     NO_FOLDERS,
@@ -52,7 +48,7 @@ def walk(path: FolderPath, directory: bytes) -> Iterator[tuple[FolderPath, bytes
             yield child  # reading it will say what is wrong
 
 
-def stamp_of(folder: Folder) -> tuple[int, int, int]:
+def times_of(folder: Folder) -> tuple[int, int, int]:
     """The folder's inode, and when new and cur last changed."""
     times = []
     try:

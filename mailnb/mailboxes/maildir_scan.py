@@ -15,18 +15,8 @@ from itertools import islice
 from xxhash import xxh3_64_intdigest
 
 from mailnb.mailboxes import maildir_disk as disk
-from mailnb.mailboxes.mailbox import (
-    Cursor,
-    Folder,
-    Gaps,
-    Scan,
-)
-from mailnb.mailboxes.maildir_format import (
-    UIDS_FILE,
-    UNREADABLE,
-    flags_in,
-    uids_in,
-)
+from mailnb.mailboxes.mailbox import Cursor, Folder, Gaps, Scan
+from mailnb.mailboxes.maildir_format import UIDS_FILE, UNREADABLE, flags_in, uids_in
 
 # A directory's clock may be this coarse, so one changed more recently may change again unnoticed.
 CLOCK_TICK_SECONDS = 2
@@ -36,7 +26,7 @@ RESTORE_SAMPLE = 3
 CATCH_UP_SECONDS = 60
 MAX_UID_LIST_BYTES = 256 << 20
 # As a cursor's count, it says that the folder may change again within the same tick.
-_UNSURE = -1
+_NOT_AT_REST = -1
 
 
 def scan_folder(
@@ -47,8 +37,8 @@ def scan_folder(
     list_files: Callable[[], dict[int, bytes]],
 ) -> Scan:
     """As `Mailbox.scan`."""
-    started, stamp = time.time(), disk.stamp_of(folder)
-    inode, new_time, cur_time = stamp
+    started, times = time.time(), disk.times_of(folder)
+    inode, new_time, cur_time = times
     # Nobody asks what passed through Trash or Sent, and in a large one it costs most of the time.
     counts_gaps = folder.role.label is not None
     # The UIDs come before the files, so that one delivered meanwhile does not seem to have gone.
@@ -66,13 +56,13 @@ def scan_folder(
     flags = {key: flags_in(files[key], letters) for key in followed}
     at_rest = max(new_time, cur_time) / 1e9 < started - CLOCK_TICK_SECONDS
     now = Cursor(
-        *stamp,
-        count=len(files) if at_rest else _UNSURE,
+        *times,
+        count=len(files) if at_rest else _NOT_AT_REST,
         keys=array("q", sorted(files)).tobytes(),
         read_at=max([cursor.read_at if cursor else 0, *(at for _, (at, _) in arrivals)]),
         spent=uids[0] - len(uids[1] & files.keys()) if uids else 0,
         names=_digest(sorted(files.values()))
-        if counts_gaps and disk.stamp_of(folder) == stamp
+        if counts_gaps and disk.times_of(folder) == times
         else 0,
     )
     gaps = _gaps(cursor, now, len(earlier - files.keys()), counted=bool(uids))

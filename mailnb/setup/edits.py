@@ -215,9 +215,9 @@ class File(Change, kw_only=True):
         path = Path(self.path)
         group = grp.getgrnam(self.group).gr_gid if self.group else -1
         file = Saved.of(path) or Saved(data, self.mode, -1, group, 0)
-        Saved(data, file.mode, file.uid, file.gid, self.stamp()).restore(path)
+        Saved(data, file.mode, file.uid, file.gid, self.modified_ns()).restore(path)
 
-    def stamp(self) -> int:
+    def modified_ns(self) -> int:
         return time.time_ns()
 
 
@@ -297,7 +297,7 @@ class Parameters(File, kw_only=True):
         theirs = [n for n in self.new if n not in ours and values.get(n) != self.old.get(n)]
         return f"Edited after setup, and left so: {', '.join(theirs)}." if theirs else None
 
-    def stamp(self) -> int:
+    def modified_ns(self) -> int:
         # Postfix waits until main.cf is two seconds old, in case it is half written. This one is
         # replaced in one step, so it is backdated.
         return time.time_ns() - 2 * 10**9

@@ -43,7 +43,7 @@ class Plan:
         return any(step.edits for step in self.steps)
 
 
-class _Record(msgspec.Struct):
+class _Contents(msgspec.Struct):
     edits: list[Edit] = []
     # How many of the edits belong to runs that ended well.
     settled: int = 0
@@ -52,15 +52,15 @@ class _Record(msgspec.Struct):
 class Journal:
     def __init__(self, path: Path, host: Host, say: Say) -> None:
         self.path, self._host, self._say = path, host, say
-        self._record = self._load()
+        self._contents = self._load()
 
     @property
     def edits(self) -> Sequence[Edit]:
-        return self._record.edits
+        return self._contents.edits
 
     @property
     def interrupted(self) -> bool:
-        return len(self.edits) > self._record.settled
+        return len(self.edits) > self._contents.settled
 
     def remainder(self, plan: Plan) -> Plan:
         """The plan without the edits that are in place already, or would overwrite somebody's."""
@@ -85,7 +85,7 @@ class Journal:
                 for step in plan.steps:
                     self._say(step.title)
                     for edit in step.edits:
-                        self._record.edits.append(edit)
+                        self._contents.edits.append(edit)
                         self._save()
                         edit.apply(self._host)
                     if step.check:
@@ -94,29 +94,29 @@ class Journal:
                 # The cause is printed first, in case putting back fails too.
                 cause = str(error) if isinstance(error, MailnbError | OSError) else "Stopped."
                 self._say(f"{cause}\nPutting everything back")
-                self._revert_to(self._record.settled)
+                self._revert_to(self._contents.settled)
                 if isinstance(error, MailnbError | OSError):
                     raise SetupError("Setup failed, and its changes were taken back.") from error
                 raise
-            self._record.settled = len(self.edits)
+            self._contents.settled = len(self.edits)
             self._save()
 
     def take_back_interrupted(self) -> None:
         with self._locked():
-            self._revert_to(self._record.settled)
+            self._revert_to(self._contents.settled)
 
     def undo(self) -> None:
         with self._locked():
             self._revert_to(0)
 
     def _revert_to(self, length: int) -> None:
-        record = self._record
-        while len(record.edits) > length:
-            if note := record.edits[-1].revert(self._host):
+        contents = self._contents
+        while len(contents.edits) > length:
+            if note := contents.edits[-1].revert(self._host):
                 self._say(note)
-            record.edits.pop()
+            contents.edits.pop()
             # An undo that is cut short is an interrupted run, which the next one completes.
-            record.settled = min(record.settled, length)
+            contents.settled = min(contents.settled, length)
             with suppress(MailnbError):  # a full disk must not stop the files from going back
                 self._save()
 
@@ -127,15 +127,15 @@ class Journal:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            if self._load() != self._record:
+            if self._load() != self._contents:
                 raise SetupError("Another `mailnb setup` has run meanwhile. Run this one again.")
             yield
         finally:
             os.close(descriptor)
 
-    def _load(self) -> _Record:
+    def _load(self) -> _Contents:
         try:
-            return msgspec.json.decode(read(self.path) or b"{}", type=_Record)
+            return msgspec.json.decode(read(self.path) or b"{}", type=_Contents)
         except msgspec.DecodeError as error:
             raise SetupError(
                 f"{self.path} is damaged ({error}), so what setup changed is not known. Remove it "
@@ -147,7 +147,7 @@ class Journal:
             self.path.unlink(missing_ok=True)
             return
         with new_file(self.path) as draft:
-            draft.write_bytes(msgspec.json.encode(self._record))
+            draft.write_bytes(msgspec.json.encode(self._contents))
 
 
 def _edited_since(file: File, written: dict[str, bytes]) -> bool:

@@ -13,9 +13,11 @@ from mailnb.setup.dovecot import Dovecot
 from mailnb.setup.host import BY_HAND, Host, SetupError, is_person
 from mailnb.setup.postfix import SERVICE, Postfix
 
+NAMES_SHOWN = 20
+
 _LDA = re.compile(r"\S*/(dovecot-lda|dovecot/deliver)(\s|$)")
 _LOOPBACK = re.compile(r"(?:inet:)?\[?(?:127\.0\.0\.1|localhost|::1)\]?(?::(\d+))?")
-# With mailbox_transport, local(8) would no longer consult these.
+# With mailbox_transport, local(8) does not consult these.
 _BYPASSED = ("mailbox_command_maps", "fallback_transport", "fallback_transport_maps", "luser_relay")
 # Options of dovecot-lda, as they are once "${EXTENSION}" has been shortened to "$extension".
 _LDA_OPTION = re.compile(
@@ -199,6 +201,6 @@ def _names(domains: str) -> list[str]:
     return [name for name in re.split(r"[\s,]+", domains) if re.fullmatch(r"[\w.-]+", name)]
 
 
-def _some(names: list[str], shown: int = 20) -> str:
-    more = f" and {len(names) - shown:,} more" if names[shown:] else ""
-    return ", ".join(names[:shown]) + more
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if names[NAMES_SHOWN:] else ""
+    return ", ".join(names[:NAMES_SHOWN]) + more

@@ -20,7 +20,7 @@ from mailnb.web import notices
 from mailnb.web.site import Site
 from mailnb.web.wording import counted
 
-# Any more wait for the next digest.
+# The most messages that one digest lists. The rest wait for the next.
 MAX_SHOWN = 100
 DIGEST_SECONDS = 600
 REQUEST_SECONDS = 5
@@ -33,7 +33,7 @@ RECORD_SECONDS = 120
 class Digests:
     def __init__(self, site: Site) -> None:
         self._site = site
-        # So that a Junk folder with nothing new is read once a period.
+        # When each user's Junk was last read, so that one with nothing new is read once a period.
         self._looked_at: dict[str, float] = {}
         self._tried: set[tuple[str, bytes]] = set()
         self._retry_at = 0.0

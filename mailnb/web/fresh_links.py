@@ -29,7 +29,7 @@ class FreshLinks:
             self._asked.put_nowait(address)
 
     def run(self, stop: threading.Event) -> None:
-        """By the clock: woken by the form, this would slow the form's own answer."""
+        """It polls, since work that the form set off at once would show in the form's timing."""
         while not stop.wait(TICK_SECONDS):
             self.send_waiting()
 

@@ -21,7 +21,7 @@ SLOW_JOBS, SLOW_JOBS_EACH = 5, 2
 
 
 class Rate:
-    """Keys must be few, such as those who have signed in."""
+    """Limits the uses a minute for each key. No key is ever dropped, so they must be few."""
 
     def __init__(self, a_minute: int) -> None:
         self._most = a_minute

@@ -13,14 +13,14 @@ from mailnb.admin.delivered.copies import Pull
 from mailnb.delivery.log import complain, fault
 from mailnb.web.site import Site
 
-# So long is waited for the end, which spares a small site the page of progress.
+# A request waits this long for the end, so that a small site never sees the page of progress.
 WAIT_SECONDS = 3
 SHOWN_SECONDS = 600
 
 
 @dataclass
 class Run:
-    # Of the message whose copies these are.
+    # The identity of the message whose copies are moved.
     identity: bytes
     back: bool
     pull: Pull | None = None

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar, cast
 from urllib.parse import urlencode
 
-from flask import after_this_request, current_app, g, redirect, request
+from flask import Blueprint, after_this_request, current_app, g, redirect, request
 from werkzeug import Response
 from werkzeug.exceptions import BadRequest, Forbidden, TooManyRequests
 
@@ -71,14 +71,14 @@ def shared() -> Shared:
 
 
 def spam_filter() -> SpamFilter:
-    """Open until the request ends."""
+    """It is opened at first use, and closed when the request ends."""
     if "spam_filter" not in g:
         g.spam_filter = shared().site.open()
     return cast(SpamFilter, g.spam_filter)
 
 
 def person() -> Person:
-    """Of a user's session."""
+    """The signed-in user, with the names under which their mail is recorded."""
     if "person" not in g:
         g.person = spam_filter().person(g.owner)
     return cast(Person, g.person)
@@ -102,7 +102,7 @@ def mailboxes() -> Iterator[Mailboxes]:
 
 
 def go_back(notice: PageNotice | None, otherwise: str) -> Response:
-    """To the list, search and row from which the form was sent, so that nobody loses their place.
+    """Redirect to the list, search and row that the form was on, so that nobody loses their place.
 
     The notice travels in a signed cookie, so that no link can make the page say anything.
     """
@@ -116,7 +116,7 @@ def go_back(notice: PageNotice | None, otherwise: str) -> Response:
 
 
 def here() -> str:
-    """For a form's `back`."""
+    """This page's address, for the `back` field of its forms."""
     if request.method == "POST":
         return ""
     return request.path + f"?{urlencode(request.args)}" * bool(request.args)
@@ -152,7 +152,14 @@ def end_session(role: Role) -> None:
     _set_cookie(role, None)
 
 
-def admit(role: Role) -> None:
+def pages_for(role: Role, name: str) -> Blueprint:
+    """A group of pages that only a session with this role may use."""
+    pages = Blueprint(name, __name__, url_prefix="/admin" if role == "admin" else None)
+    pages.before_request(lambda: _admit(role))
+    return pages
+
+
+def _admit(role: Role) -> None:
     """Sets `g.owner`, and lets no change through without the session's token."""
     cookie = _cookie(role)
     granted = links.check(spam_filter().db, cookie, "session") if cookie else None

@@ -23,7 +23,7 @@ _FIRST_DAY = date(1970, 1, 1)
 
 
 class Totals(NamedTuple):
-    """Of mail that was passed on. `flagged` is all that was called spam, in any mode."""
+    """Counts of the mail that was passed on. `flagged` is all that was called spam, in any mode."""
 
     received: int = 0
     flagged: int = 0

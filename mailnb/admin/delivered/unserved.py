@@ -36,7 +36,7 @@ Reason = Literal[
     "mailbox unreadable",
 ]
 
-# With less than this in Junk, not having looked says little.
+# Someone is named for never opening Junk only once this many messages have gone there.
 UNREAD_JUNK = 5
 
 

@@ -19,9 +19,9 @@ MAX_WAVES = 100
 
 
 class Wave(NamedTuple):
-    # The copy last junked, at the time when it was.
+    # The copy that was junked last. Its `at` is the time of that.
     example: Example
-    # Who junked a copy, which copy each, and when the first of them did.
+    # The users who junked a copy, the copies that they junked, and when the first did so.
     users: list[str]
     identities: list[bytes]
     first_at: float

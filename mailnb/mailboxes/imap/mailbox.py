@@ -33,7 +33,7 @@ BATCH_BYTES = 2 << 20
 WATCH_SECONDS = 3
 
 _FIELDS = "MESSAGE-ID DATE FROM SUBJECT RECEIVED X-SPAM X-SPAM-STATUS X-SPAM-FLAG"
-_DOVECOTS = "SNIPPET=FUZZY"
+_DOVECOT_ONLY = "SNIPPET=FUZZY"
 
 
 class Imap:
@@ -74,7 +74,7 @@ class Imap:
 
     def subscriptions(self) -> list[str] | None:
         # A site may change the greeting, but not the name of Dovecot's own extension.
-        if b"Dovecot" not in self._client.welcome and not self._client.has_capability(_DOVECOTS):
+        if not (b"Dovecot" in self._client.welcome or self._client.has_capability(_DOVECOT_ONLY)):
             return None
         with self._session.talking():
             return [folder_name(address) for _, _, address in self._client.folders("LSUB")]
@@ -161,7 +161,7 @@ class Imap:
                     return
 
     def folder_id(self, folder: Folder) -> bytes:
-        """What sets it apart from every other (RFC 8474), if the server will say."""
+        """The folder's unique id (RFC 8474), or b"" if the server gives none."""
         item = b"MAILBOXID" if self._client.has_capability("OBJECTID") else b"X-GUID"
         with suppress(FolderError), self._session.talking(folder):
             return self._client.status(folder.address, [item]).get(item, b"")

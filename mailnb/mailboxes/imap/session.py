@@ -1,4 +1,4 @@
-"""Keeps track of which folder a connection has selected, and gets over what spoils only one.
+"""Tracks which folder a connection has selected, and keeps one bad folder from ending a pass.
 
 When a server hangs up over a damaged message or folder, the session logs in again.
 """
@@ -97,7 +97,7 @@ class Session:
         return (keys[start : start + size] for start in range(0, len(keys), size))
 
     def fetch(self, folder: Folder, keys: Sequence[int], items: str) -> dict[int, Any]:
-        """No number of damaged messages keeps the rest from being read."""
+        """If the server fails on a batch, its messages are asked for one by one."""
         with self.talking(folder):
             if self._selected != (folder, False):
                 self.select(folder)

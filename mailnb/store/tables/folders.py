@@ -52,8 +52,7 @@ class AccountRows:
         return (rows[0][0], rows[0][1]) if rows else (None, b"")
 
     def pages(self) -> dict[int, bytes]:
-        rows = self._db.rows(f"SELECT page, data FROM sync_pages {_ACCOUNT}", self._key)
-        return {page: data for page, data in rows}  # noqa: C416
+        return dict(self._db.rows(f"SELECT page, data FROM sync_pages {_ACCOUNT}", self._key))
 
     def check_revision(self, revision: int | None) -> None:
         stored = self._db.rows(f"SELECT revision FROM sync_accounts {_ACCOUNT}", self._key)

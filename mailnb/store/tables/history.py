@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Self
 
-from mailnb.store.database import Database, Value
+from mailnb.store.database import Database, Value, marks
 from mailnb.verdict import Label
 
 
@@ -32,7 +32,7 @@ EVENT_COLUMNS = ", ".join(Event._fields)
 
 
 def record(db: Database, event: Event) -> None:
-    db.rows(f"INSERT INTO history ({EVENT_COLUMNS}) VALUES ({', '.join('?' * len(event))})", event)
+    db.rows(f"INSERT INTO history ({EVENT_COLUMNS}) VALUES ({marks(event)})", event)
 
 
 def backdate(db: Database, owner: str, since: float, to: float) -> None:
@@ -83,8 +83,7 @@ class Query:
         """Filter in Python, where SQL has no portable test. Each distinct value is tested once."""
         found = self._db.rows(f"SELECT DISTINCT {column} {self._from}", self._values)
         values = [value for (value,) in found if test(value)]
-        marks = ", ".join("?" * len(values))
-        return self._where(f"{column} IN ({marks})" if values else "1 = 0", *values)
+        return self._where(f"{column} IN ({marks(values)})" if values else "1 = 0", *values)
 
     def extent(self) -> tuple[int, int]:
         """How many there are, and the position of the last."""

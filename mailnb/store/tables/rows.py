@@ -37,7 +37,7 @@ def read(db: Database, table: Table, owner: str | None = None) -> Iterator[Row]:
     whose, named = ("1 = 1", []) if owner is None else ("owner = ?", [owner])
     select = f"SELECT {', '.join(table.columns)} FROM {table.name} WHERE {whose}"
     order = f"ORDER BY {', '.join(table.key)} LIMIT {limit}"
-    after = f"AND ({', '.join(key)}) > ({', '.join('?' * len(key))})"
+    after = f"AND ({', '.join(key)}) > ({marks(key)})"
     page = db.rows(f"{select} {order}", named)
     while len(page) == limit:
         yield from page

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from flask import Blueprint, g, render_template, url_for
+from flask import g, render_template, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest
 
@@ -20,15 +20,10 @@ from mailnb.web.pages import charts, listing
 from mailnb.web.visit import PageNotice
 from mailnb.web.wording import counted
 
-pages = Blueprint("admin", __name__, url_prefix="/admin")
+pages = visit.pages_for("admin", "admin")
 
 MOST_UNSERVED = 20
 LOGINS = 5
-
-
-@pages.before_request
-def admit() -> None:
-    visit.admit("admin")
 
 
 @pages.get("/")

@@ -1,6 +1,6 @@
 """What a user chooses: their allowed and blocked senders, mode, strictness and digest."""
 
-from flask import Blueprint, g, redirect, render_template, url_for
+from flask import g, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest
 
@@ -13,17 +13,12 @@ from mailnb.web.pages import listing
 from mailnb.web.visit import PageNotice
 from mailnb.web.wording import entry_text, line
 
-pages = Blueprint("choices", __name__)
+pages = visit.pages_for("user", "choices")
 
 KINDS: tuple[Kind, ...] = ("allow", "block")
-# Times the threshold that the settings give this user.
+# Each is a multiple of the threshold that the settings give this user.
 STRICTNESS = {"careful": 1.5, "usual": 1.0, "strict": 0.7}
 MAX_THRESHOLD = 100
-
-
-@pages.before_request
-def admit() -> None:
-    visit.admit("user")
 
 
 @pages.get("/senders")
@@ -141,7 +136,7 @@ def _change_sender(kind: Kind, key: str) -> PageNotice:
 
 
 def _effect_of(kind: Kind, sender: str, *, verify: bool) -> PageNotice:
-    """Only what will really happen to the next message."""
+    """Say what the new entry will do to the next message, which may be nothing."""
     whole_ending = "@" not in sender and _is_public_suffix(sender.lstrip("."))
     whom = f"every address that ends in .{sender.lstrip('.')}" if whole_ending else sender
     if visit.mode() != "flag":

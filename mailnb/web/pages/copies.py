@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 
-from flask import Blueprint, render_template, request, url_for
+from flask import render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import NotFound
 
@@ -13,19 +13,15 @@ from mailnb.admin.delivered.mail_log import Found
 from mailnb.admin.delivered.waves import current_waves, wave_with
 from mailnb.web import visit
 from mailnb.web.pages import listing
+from mailnb.web.pages.corrections import NO_RECORD
 from mailnb.web.pulls import Run
 from mailnb.web.visit import PageNotice
 
-pages = Blueprint("copies", __name__, url_prefix="/admin")
+pages = visit.pages_for("admin", "copies")
 
 # So many messages are compared on each side of the example, and so many copies are shown.
 MOST_COMPARED = 20_000
 MOST_SHOWN = 1000
-
-
-@pages.before_request
-def admit() -> None:
-    visit.admit("admin")
 
 
 @pages.get("/waves")
@@ -46,7 +42,7 @@ def of(identity: str) -> str:
     is_wave = bool(visit.text_field("wave"))
 
     def row(copy: Found) -> tuple[Found, str, bool]:
-        """With its box's value, if it can be pulled, and whether that is ticked at first."""
+        """The copy, its checkbox's value ("" if it cannot be pulled), and whether to tick it."""
         # A wave is only users' opinion, so mail that its own reader has dealt with is left.
         untouched = not copy.now or (copy.now.place == "inbox" and not copy.now.opened)
         ticked = not copies.is_rescued(copy) and (untouched or not is_wave)
@@ -101,10 +97,10 @@ def _example(identity: str) -> Example:
                 "week old. Nothing more was moved. Its copies can still be found from the log."
             )
     if not example:
-        raise NotFound("There is no record of that message. It may be too old.")
+        raise NotFound(NO_RECORD)
     return example
 
 
 def _tick(copy: Found) -> str:
-    """Short, so that MOST_SHOWN of them fit in a form."""
+    """The value of a copy's checkbox. It is short, so that MOST_SHOWN of them fit in a form."""
     return hashlib.sha256(copy.decision.identity + copy.decision.user.encode()).hexdigest()[:12]

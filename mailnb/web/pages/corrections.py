@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from flask import Blueprint, g, request, url_for
+from flask import g, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, NotFound
 
@@ -18,14 +18,9 @@ from mailnb.web.pages import listing
 from mailnb.web.visit import PageNotice
 from mailnb.web.wording import counted, line
 
-pages = Blueprint("corrections", __name__)
+pages = visit.pages_for("user", "corrections")
 
 NO_RECORD = "There is no record of that message. It may be too old."
-
-
-@pages.before_request
-def admit() -> None:
-    visit.admit("user")
 
 
 @pages.post("/mail/<identity>")

@@ -8,7 +8,7 @@ from mailnb.verdict import Explanation, Label
 
 MAX_TRIED = 200
 MAX_MARKED = 12
-# Of the most telling word's points. Less would mark most of a text.
+# A word is marked only if it has this share of the top word's points, or most words would be.
 LEAST_SHARE = 0.15
 
 # The views whose features are words or hosts, as the text has them.
@@ -28,14 +28,14 @@ def marked(explanation: Explanation) -> list[tuple[str, Label | None]]:
             points[reason.text.lower()] += reason.points
     ranked = sorted(points, key=lambda phrase: -abs(points[phrase]))[:MAX_TRIED]
     telling = list(islice((each for each in ranked if _pattern(each).search(text)), MAX_MARKED))
-    sides: list[Label | None] = [None] * len(text)
+    labels: list[Label | None] = [None] * len(text)
     for phrase in reversed(telling):  # where two overlap, the more telling one shows
         if abs(points[phrase]) >= LEAST_SHARE * abs(points[telling[0]]):
-            side: Label = "spam" if points[phrase] > 0 else "ham"
+            label: Label = "spam" if points[phrase] > 0 else "ham"
             for found in _pattern(phrase).finditer(text):
-                sides[found.start() : found.end()] = [side] * len(found[0])
-    starts = [place for place, each in enumerate(sides) if not place or each != sides[place - 1]]
-    return [(text[a:b], sides[a]) for a, b in zip(starts, [*starts[1:], None], strict=False)]
+                labels[found.start() : found.end()] = [label] * len(found[0])
+    starts = [place for place, each in enumerate(labels) if not place or each != labels[place - 1]]
+    return [(text[a:b], labels[a]) for a, b in zip(starts, [*starts[1:], None], strict=False)]
 
 
 def _pattern(phrase: str) -> re.Pattern[str]:

@@ -2,7 +2,7 @@
 
 import time
 
-from flask import Blueprint, g, render_template
+from flask import g, render_template
 from werkzeug.exceptions import NotFound
 
 from mailnb.admin import choices
@@ -16,14 +16,9 @@ from mailnb.web.pages import charts, listing
 from mailnb.web.pages.corrections import NO_RECORD, learner, recorded, trouble_with
 from mailnb.web.pages.marking import marked
 
-pages = Blueprint("user", __name__)
+pages = visit.pages_for("user", "user")
 
 JUNK_DAYS = 14
-
-
-@pages.before_request
-def admit() -> None:
-    visit.admit("user")
 
 
 @pages.get("/")
