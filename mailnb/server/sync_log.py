@@ -5,7 +5,7 @@ from contextlib import suppress
 from mailnb.admin.whose_model import learning_warnings
 from mailnb.delivery.log import log
 from mailnb.errors import StoreError
-from mailnb.feedback.records import Borrow
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.report import Report
 from mailnb.learning.tally import Outcomes
 from mailnb.printable import printable
