@@ -1,7 +1,6 @@
-"""Searches for input that costs too much, or that breaks a front end.
+"""Searches for messages that cost too much to score. fuzz_sessions.py fuzzes the front ends.
 
     python -m contrib.benchmarks.fuzz cost [KIND...] [--seed N] [--rounds N]
-    python -m contrib.benchmarks.fuzz milter|spamd|smtp|lists FOLDER    (see fuzz_sessions.py)
 
 The kinds are html, css, mime, header, text and bounce.
 `cost` builds messages of under 1 MB by repeating pieces of each kind, and keeps changing the
@@ -173,14 +172,9 @@ def search_for_cost(arguments):
 
 
 def main():
-    if sys.argv[1:2] == ["cost"]:
-        search_for_cost(sys.argv[2:])
-    elif sys.argv[1:2] in (["milter"], ["spamd"], ["smtp"], ["lists"]):
-        from contrib.benchmarks import fuzz_sessions  # needs atheris, which slows all it sees
-
-        fuzz_sessions.main()
-    else:
+    if sys.argv[1:2] != ["cost"]:
         sys.exit(__doc__)
+    search_for_cost(sys.argv[2:])
 
 
 if __name__ == "__main__":

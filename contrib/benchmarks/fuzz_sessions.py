@@ -1,6 +1,6 @@
 """Fuzzes the milter, spamd and SMTP front ends with atheris (pip install atheris).
 
-    python -m contrib.benchmarks.fuzz milter|spamd|smtp|lists FOLDER -max_total_time=300
+    python -m contrib.benchmarks.fuzz_sessions milter|spamd|smtp|lists FOLDER -max_total_time=300
 
 An input is all that one client sends, given to the real session in memory: no socket is opened.
 Scoring and the next hop are stand-ins. For `lists` it is a message. FOLDER keeps the inputs that
@@ -19,6 +19,7 @@ from pathlib import Path
 import atheris
 import msgspec
 
+# Only what is first imported here guides the search, so nothing may import mailnb before this.
 with atheris.instrument_imports(include=["mailnb"]):
     from mailnb import SpamFilter
     from mailnb.delivery import log, milter, spamd
@@ -230,3 +231,7 @@ def main():
             (seeds / f"seed-{number}").write_bytes(seed)
     atheris.Setup([sys.argv[0], "-timeout=10", *arguments], globals()[f"fuzz_{target}"])
     atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

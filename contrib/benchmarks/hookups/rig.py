@@ -33,8 +33,8 @@ def unpacked(*packages):
 
 
 def trained_mailnb(*listen, **options):
-    """alice has a model, and bob has none."""
-    mailnb = Mailnb(*listen, **options)
+    """alice has a model. bob has none, and without the starter nothing is spam to him."""
+    mailnb = Mailnb(*listen, settings="starter = false", **options)
     trained_filter(mailnb.db, "alice").close()
     return mailnb
 
