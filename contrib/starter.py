@@ -34,10 +34,10 @@ SOURCES = (
 MOST_MESSAGES = 5000
 # The lists' ham is mostly patches, so people's conversation would look like spam without these.
 # Their headers are Usenet's, and only their text is learned.
-NEWSGROUP_POSTS = 3000
+NEWSGROUP_POSTS = 2000
 TEXT = (View.SUBJECT, View.TEXT_WORDS, View.WORD_PAIRS, View.TEXT_FORM, View.LANGUAGE)
 # A feature is counted only if mail from so many registered domains has it.
-MIN_SENDERS = 5
+MIN_SENDERS = 4
 # These name one sender or one text, and say nothing about a stranger's mail.
 PERSONAL = (View.ORIGIN, View.AUTHOR, View.OPENING)
 

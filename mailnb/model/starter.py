@@ -26,7 +26,7 @@ class StarterSummary(Summary):
 
     @property
     def smoothing(self) -> float:
-        return 0.5
+        return 0.7
 
     @property
     def margin(self) -> float:
@@ -36,11 +36,11 @@ class StarterSummary(Summary):
     @property
     def priors(self) -> tuple[float, ...]:
         """It has seen few honest businesses, and much innocent mail from lists."""
-        return 0, -2.5, -2.5, 5.2
+        return 0.6, -2.5, -2.5, 5.5
 
     @property
     def worth(self) -> float:
-        return 10.5
+        return 14
 
 
 @cache
