@@ -12,8 +12,8 @@ from imapclient import IMAPClient, imap_utf7
 
 from mailnb import SpamFilter
 from mailnb.feedback.account_sync import AccountSync
-from mailnb.feedback.records import Tracker
 from mailnb.feedback.report import Report
+from mailnb.feedback.tracker import Tracker
 from mailnb.mail.identity import identity
 from mailnb.mailboxes.accounts import single_account
 from mailnb.settings import Settings

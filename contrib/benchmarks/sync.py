@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 
 from mailnb import SpamFilter
-from mailnb.feedback.records import decode_state
+from mailnb.feedback.tracker import decode_state
 from mailnb.mail.identity import identity
 from mailnb.mailboxes.accounts import all_accounts
 from mailnb.mailboxes.maildir_scan import CLOCK_TICK_SECONDS

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mailnb.errors import MailnbError, StoreError
-from mailnb.feedback.records import damaged_accounts, whose_state
+from mailnb.feedback.tracker import damaged_accounts, whose_state
 from mailnb.learning import mending
 from mailnb.safe_file import new_file
 from mailnb.settings.location import is_url

@@ -13,7 +13,7 @@ from mailnb.admin.delivered.mail_log import Decision
 from mailnb.delivery.decision import Heading
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.fingerprint import as_recorded
-from mailnb.feedback.records import DamagedStateError, Tracker
+from mailnb.feedback.tracker import DamagedStateError, Tracker
 from mailnb.feedback.whereabouts import place_of
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.locate import Located, locate

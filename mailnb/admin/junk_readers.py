@@ -3,7 +3,7 @@
 Someone who fetches mail by POP3, or has it forwarded, has a Junk folder and never sees it.
 """
 
-from mailnb.feedback.records import DamagedStateError, decode_state
+from mailnb.feedback.tracker import DamagedStateError, decode_state
 from mailnb.settings.web import Digest
 from mailnb.store.database import Database
 from mailnb.store.tables.delivered import sums

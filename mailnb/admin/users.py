@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mailnb.admin.progress import Track, untracked
 from mailnb.delivery.decision import expire_related, kept_since
 from mailnb.errors import MailnbError, StoreError
-from mailnb.feedback.records import damaged_accounts
+from mailnb.feedback.tracker import damaged_accounts
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.tables import people, rows

@@ -14,7 +14,7 @@ from rich.filesize import decimal
 
 from mailnb.doctor.findings import Finding, Status
 from mailnb.errors import StoreError
-from mailnb.feedback.records import damaged_accounts, whose_state
+from mailnb.feedback.tracker import damaged_accounts, whose_state
 from mailnb.learning import mending
 from mailnb.settings import Settings
 from mailnb.settings.location import is_url, name_of

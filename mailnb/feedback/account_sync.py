@@ -11,11 +11,11 @@ from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.moving.sweep import Sweeper
 from mailnb.feedback.one_pass import Pass
-from mailnb.feedback.records import ATTEMPTS, DamagedStateError, Tracker
 from mailnb.feedback.report import Junked, Report
 from mailnb.feedback.schedule.turns import turns
 from mailnb.feedback.sent import SentReader
 from mailnb.feedback.status import note_pass
+from mailnb.feedback.tracker import ATTEMPTS, DamagedStateError, Tracker
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.mailbox import Cursor, Folder, Mailbox, Stop
 from mailnb.settings import Settings

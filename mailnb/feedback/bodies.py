@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mailnb.feedback.fingerprint import content_of, read_fingerprint
 from mailnb.feedback.memory import Cause, Copy, Memory
-from mailnb.feedback.records import Tracker
+from mailnb.feedback.tracker import Tracker
 from mailnb.mail.headers import read_fields
 from mailnb.mailboxes.mailbox import DELETED, MAX_MESSAGE_BYTES, Folder, FolderError, Mailbox
 

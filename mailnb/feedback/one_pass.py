@@ -17,11 +17,11 @@ from mailnb.feedback.changes.compare import Comparison, after_look, is_quiet
 from mailnb.feedback.changes.look import Look
 from mailnb.feedback.changes.reading import Reader
 from mailnb.feedback.moving.imap_filter import ImapFilter
-from mailnb.feedback.records import Tracker
 from mailnb.feedback.report import PERHAPS_RESCUED, UNREADABLE, Report
 from mailnb.feedback.requests import record_requests
 from mailnb.feedback.sent import SentReader
 from mailnb.feedback.teaching.teacher import Teacher
+from mailnb.feedback.tracker import Tracker
 from mailnb.feedback.trash import TrashReader
 from mailnb.mail.verdict_headers import believed
 from mailnb.mailboxes.imap.mailbox import Imap

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from mailnb.feedback.borrow import Borrow
-from mailnb.feedback.records import State
+from mailnb.feedback.tracker import State
 from mailnb.mail.headers import read_fields
 from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox
 from mailnb.mailboxes.roles import Role

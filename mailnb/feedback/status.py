@@ -4,8 +4,8 @@ import time
 from typing import NamedTuple
 
 from mailnb.feedback.changes import lazy_expunge
-from mailnb.feedback.records import STAMPS_NOTED, State, decode_state
 from mailnb.feedback.teaching import reversals
+from mailnb.feedback.tracker import STAMPS_NOTED, State, decode_state
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.roles import is_named
 from mailnb.printable import printable

@@ -14,7 +14,7 @@ from mailnb.feedback import rules
 from mailnb.feedback.changes.backlog import long_gone
 from mailnb.feedback.fingerprint import content_of, read_fingerprint
 from mailnb.feedback.memory import Called, Copy, Memory
-from mailnb.feedback.records import Tracker, TrashState
+from mailnb.feedback.tracker import Tracker, TrashState
 from mailnb.mailboxes.mailbox import Folder, FolderError, Mailbox
 from mailnb.mailboxes.roles import Role
 from mailnb.settings.sync import SyncSettings

@@ -9,8 +9,8 @@ from mailnb.admin.delivered.report import Report, Totals
 from mailnb.admin.junk_readers import digest_for, junk_seen_at
 from mailnb.delivery.stamp import why_no_flags
 from mailnb.errors import MailnbError
-from mailnb.feedback.records import DamagedStateError, decode_state
 from mailnb.feedback.status import bypass_warning
+from mailnb.feedback.tracker import DamagedStateError, decode_state
 from mailnb.mailboxes.accounts import Account, all_accounts
 from mailnb.settings import Settings
 from mailnb.store.database import Database

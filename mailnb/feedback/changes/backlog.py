@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mailnb.feedback.changes.look import Look, Newcomer, Reading
 from mailnb.feedback.memory import Called, Memory, Side
-from mailnb.feedback.records import FolderState, State
 from mailnb.feedback.rules import TEACHINGS
+from mailnb.feedback.tracker import FolderState, State
 
 # How many messages are remembered after they have left all the folders that are read.
 GONE_ROOM = 5000

@@ -13,8 +13,8 @@ from mailnb.feedback.changes.look import Look, Newcomer, Reading
 from mailnb.feedback.changes.upheaval import find_upheaval, vanished
 from mailnb.feedback.fingerprint import content_of
 from mailnb.feedback.memory import Cause, Copy, Memory, Side
-from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, STAMPS_NOTED, FolderState, State
 from mailnb.feedback.rules import Arrival, Circumstances, Sighting
+from mailnb.feedback.tracker import RETRY_UNREADABLE_SECONDS, STAMPS_NOTED, FolderState, State
 from mailnb.mailboxes.mailbox import DELETED, JUNK_KEYWORD, SEEN, UNKNOWN, Gaps
 from mailnb.settings.sync import SyncSettings
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from mailnb.feedback.changes.look import Look
 from mailnb.feedback.changes.upheaval import replaced
 from mailnb.feedback.memory import Memory, Side
-from mailnb.feedback.records import State
+from mailnb.feedback.tracker import State
 from mailnb.mailboxes.mailbox import Folder
 from mailnb.mailboxes.roles import Role, is_archive, is_named, top_of
 from mailnb.printable import printable

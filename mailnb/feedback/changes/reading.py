@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from mailnb.feedback.changes.look import Followed, Look, Newcomer, Reading
 from mailnb.feedback.fingerprint import read_fingerprint
 from mailnb.feedback.memory import Called, Copy, Side, side_of
-from mailnb.feedback.records import FolderState, Tracker
 from mailnb.feedback.requests import is_request
 from mailnb.feedback.rules import DELIBERATE
+from mailnb.feedback.tracker import FolderState, Tracker
 from mailnb.mail.headers import first, read_fields
 from mailnb.mail.verdict_headers import read_stamp
 from mailnb.mailboxes.mailbox import DELETED, Folder, FolderError, Glimpse, Mailbox, MailboxError

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from mailnb.feedback.changes.look import Newcomer
 from mailnb.feedback.memory import Called, Side
-from mailnb.feedback.records import State
+from mailnb.feedback.tracker import State
 from mailnb.mailboxes.mailbox import Gaps
 
 # Delivery files an account's flagged mail in Junk if this share of the latest went there.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from mailnb.feedback.changes.look import Look, Newcomer, Reading
 from mailnb.feedback.memory import Memory, side_of
-from mailnb.feedback.records import State
 from mailnb.feedback.rules import Arrival
+from mailnb.feedback.tracker import State
 from mailnb.mailboxes.mailbox import DELETED
 
 # This many messages that a folder suddenly holds twice are a backup copied on top of it.

@@ -15,8 +15,8 @@ from mailnb.errors import StoreError
 from mailnb.feedback.bodies import Bodies
 from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.memory import Called, Copy, Memory, Side
-from mailnb.feedback.records import Tracker
 from mailnb.feedback.report import Junked, Report
+from mailnb.feedback.tracker import Tracker
 from mailnb.mail.mime import parse
 from mailnb.mailboxes.imap.mailbox import Imap
 from mailnb.mailboxes.imap.session import BATCH

@@ -14,7 +14,7 @@ from mailnb.feedback import rules
 from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.fingerprint import as_recorded, read_fingerprint
 from mailnb.feedback.memory import Copy, Memory, side_of
-from mailnb.feedback.records import ATTEMPTS, Tracker
+from mailnb.feedback.tracker import ATTEMPTS, Tracker
 from mailnb.feedback.whereabouts import place_of
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.mailbox import SEEN, Cursor, Folder, FolderError, Glimpse, Mailbox

@@ -13,7 +13,7 @@ from mailnb.feedback.fingerprint import read_fingerprint
 from mailnb.feedback.memory import Called, Side
 from mailnb.feedback.moving.imap_filter import record_decisions
 from mailnb.feedback.moving.own_moves import move_unlearned
-from mailnb.feedback.records import Tracker
+from mailnb.feedback.tracker import Tracker
 from mailnb.mail.mime import MAX_READ_BYTES, parse
 from mailnb.mailboxes.accounts import Account
 from mailnb.mailboxes.locate import inbox_of, junk_or_new

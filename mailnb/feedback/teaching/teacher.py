@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from mailnb.feedback.bodies import Bodies
 from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.memory import Called, Cause, Memory
-from mailnb.feedback.records import RETRY_UNREADABLE_SECONDS, Tracker
 from mailnb.feedback.report import UNREADABLE, Report
 from mailnb.feedback.rules import DELIBERATE, NOT_JUNKED, TEACHINGS, learned, passed_over
 from mailnb.feedback.schedule.turns import turns
 from mailnb.feedback.teaching import held, reversals
+from mailnb.feedback.tracker import RETRY_UNREADABLE_SECONDS, Tracker
 from mailnb.learning.batches import in_batches
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.mail.sender.trust import Trust

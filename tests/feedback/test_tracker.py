@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from mailnb import SpamFilter
-from mailnb.feedback.records import damaged_accounts
+from mailnb.feedback.tracker import damaged_accounts
 from mailnb.store.sqlite.database import PAGE_BYTES
 from mailnb.store.tables import rows
 from testbed.mail import ALICE, BOB, train

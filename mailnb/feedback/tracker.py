@@ -16,7 +16,7 @@ from xxhash import xxh32_digest
 
 from mailnb.delivery.decision import kept_since
 from mailnb.errors import DamageError, StoreError
-from mailnb.feedback.borrow import Borrow as Borrow
+from mailnb.feedback.borrow import Borrow
 from mailnb.feedback.fingerprint import as_recorded
 from mailnb.feedback.memory import Memory, Side
 from mailnb.feedback.rules import Circumstances, not_after
