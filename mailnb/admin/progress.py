@@ -3,7 +3,3 @@
 from collections.abc import Callable, Iterable
 
 Track = Callable[[Iterable[str]], Iterable[str]]
-
-
-def untracked(steps: Iterable[str]) -> Iterable[str]:
-    return steps

@@ -11,7 +11,7 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from mailnb.admin.progress import Track, untracked
+from mailnb.admin.progress import Track
 from mailnb.errors import MailnbError
 from mailnb.printable import printable
 from mailnb.spamfilter import SpamFilter
@@ -92,7 +92,7 @@ class Import:
         # Whether the database is left with the exported site and nothing else.
         self.is_whole_site = False
 
-    def into(self, spam_filter: SpamFilter, *, replace: bool, track: Track = untracked) -> None:
+    def into(self, spam_filter: SpamFilter, *, replace: bool, track: Track = iter) -> None:
         with spam_filter.db.exclusive():
             for _ in track(self._store(spam_filter.db, replace)):
                 pass

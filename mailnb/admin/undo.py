@@ -7,7 +7,7 @@ had before them all. So undoing an old change never overrides a later one.
 from collections.abc import Iterator, Sequence
 
 from mailnb.admin.history import Selection
-from mailnb.admin.progress import Track, untracked
+from mailnb.admin.progress import Track
 from mailnb.learning.learner import Taught
 from mailnb.spamfilter import SpamFilter
 from mailnb.store.database import Database
@@ -46,7 +46,7 @@ class Undo:
                 most -= len(chosen)
             yield from ((event, left[event.identity].label) for event in chosen)
 
-    def run(self, track: Track = untracked) -> None:
+    def run(self, track: Track = iter) -> None:
         """Each user's changes go in one transaction."""
         for user in track(self.users):
             self._take_back(user)

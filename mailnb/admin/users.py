@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mailnb.admin.progress import Track, untracked
+from mailnb.admin.progress import Track
 from mailnb.delivery.decision import expire_related, kept_since
 from mailnb.errors import MailnbError, StoreError
 from mailnb.feedback.tracker import damaged_accounts
@@ -58,7 +58,7 @@ def own_name(spam_filter: SpamFilter, name: str) -> str:
     return user
 
 
-def retrain(spam_filter: SpamFilter, user: str | None, track: Track = untracked) -> list[User]:
+def retrain(spam_filter: SpamFilter, user: str | None, track: Track = iter) -> list[User]:
     """One user, or everyone and the site model. Gives those who were retrained.
 
     Folder state that is damaged is dropped, for sync to read afresh.

@@ -95,7 +95,7 @@ class Client(IMAPClient):  # type: ignore[misc]
         return answer
 
     def foreign_prefixes(self) -> tuple[bytes, ...]:
-        """Those of the shared namespaces and of other users'."""
+        """The prefixes of the shared namespaces and of other users'."""
         return tuple(prefix for kind in self._prefixes()[1:] for prefix in kind if prefix)
 
     def own_prefix(self) -> bytes:
@@ -103,7 +103,7 @@ class Client(IMAPClient):  # type: ignore[misc]
         return next((prefix for kind in self._prefixes()[:1] for prefix in kind), b"")
 
     def _prefixes(self) -> list[list[bytes]]:
-        """Of the personal namespaces, of other users' and of the shared ones (RFC 2342)."""
+        """Three lists, for the personal, other users' and shared namespaces (RFC 2342)."""
         if not self.has_capability("NAMESPACE"):
             return []
         answer = self._command_and_check("namespace")
@@ -154,7 +154,7 @@ class Client(IMAPClient):  # type: ignore[misc]
             within = older
 
     def _cut_short(self) -> list[int]:
-        """If the last command met the limit: that, and perhaps the lowest UID that it reached."""
+        """The message limit and perhaps the lowest UID reached, if the last command met a limit."""
         code = self._imap.untagged_responses.pop("MESSAGELIMIT", [b""])[-1]
         with parsing():
             numbers = [int(number) for number in (code or b"").split()]
@@ -169,7 +169,7 @@ class Client(IMAPClient):  # type: ignore[misc]
         return told
 
     def idle_for(self, seconds: float, stop: Stop) -> None:
-        """Until the server speaks. Unlike `idle_check`, this raises once the server has gone."""
+        """Wait until the server speaks. Unlike `idle_check`, this raises if it has gone."""
         if not self.has_capability("IDLE"):
             stop.wait(seconds)
             self._imap.noop()
