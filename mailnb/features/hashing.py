@@ -107,7 +107,7 @@ def distinct(features: Features) -> Features:
     features.sort()
     is_first = np.empty(len(features), bool)
     is_first[:1], is_first[1:] = True, features[1:] != features[:-1]
-    return features[is_first]
+    return features.compress(is_first)
 
 
 def in_view(features: Features, view: View) -> Features:

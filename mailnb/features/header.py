@@ -14,7 +14,7 @@ _DOT = ord(".")  # a number is found in bytes several times faster than b"." is
 _SEPARATORS = bytes.maketrans(b'<>()[]",;:@=/', b" " * 13)
 _NETWORK = re.compile(rb"[\[( ](((\d{1,3})\.\d{1,3})\.\d{1,3})\.\d")
 _SIGNER = re.compile(rb"\b[dsa]=[^;]*")
-_CHECK = re.compile(rb"(?:^|; ?)(spf|dkim|dmarc|arc)=(\w+)")
+_CHECK = re.compile(rb"; ?(spf|dkim|dmarc|arc)=(\w+)")
 
 
 def header_words(sent: Sent, charset: str) -> list[bytes]:
@@ -52,7 +52,7 @@ def _lasting_part(name: str, value: bytes) -> bytes:
     if name.endswith("-signature"):
         return b" ".join(_SIGNER.findall(value))
     if name == "authentication-results":
-        return b" ".join(map(b"-".join, _CHECK.findall(value)))
+        return b" ".join(map(b"-".join, _CHECK.findall(b";" + value)))
     if name == "received-spf":
         return value.partition(b" ")[0]
     return b"" if name == "thread-index" else value

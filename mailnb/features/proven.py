@@ -17,7 +17,8 @@ from mailnb.mail.mime import Message
 from mailnb.mail.sender.authentication import Authentication, aligned
 from mailnb.mail.sender.results import FIELD, is_in_own_name
 
-SIGNER = re.compile(rb"(?:^|;)\s*+d\s*+=\s*+([\w.-]{1,253})")
+# For a signature with ";" put in front: a pattern with a fixed start is found many times faster.
+SIGNER = re.compile(rb";\s*+d\s*+=\s*+([\w.-]{1,253})")
 
 _SIGNATURES = ("dkim-signature", "domainkey-signature")
 _NAMING_THE_SENDER = ("from", "sender", "return-path", "reply-to")
@@ -41,7 +42,7 @@ def as_proven(message: Message, authentication: Authentication) -> Message:
 
 def _signer(signature: bytes) -> str | None:
     """None for a field that names several, since a view might read another than the one checked."""
-    found = SIGNER.findall(signature.lower())
+    found = SIGNER.findall(b";" + signature.lower())
     return plain_domain(found[0].decode()) if len(found) == 1 else None
 
 

@@ -34,7 +34,7 @@ _FREE_MAIL = frozenset(
     laposte.net libero.it seznam.cz wp.pl onet.pl onet.eu uol.com.br bol.com.br onmicrosoft.com
     """.split()  # noqa: SIM905
 )
-_SELECTOR = re.compile(rb"(?:^|;)\s*+s\s*+=\s*+([\w.-]{1,63})")
+_SELECTOR = re.compile(rb";\s*+s\s*+=\s*+([\w.-]{1,63})")
 _LINK_HOST = re.compile(r"(?m)^[ \t]*+(?:https?:|(?=//|www\.))/*+(?:[^/@\n]*+@)?([\w.-]++)")
 
 
@@ -70,7 +70,7 @@ def read_senders(
     signers, selectors = [], []
     if "dkim-signature" in sent.values:
         signatures = [value[:2000] for name, value in message.fields if name == "dkim-signature"]
-        tags = b";".join(signatures[:MAX_SIGNATURES]).lower()
+        tags = b";".join([b"", *signatures[:MAX_SIGNATURES]]).lower()
         signers = list(map(bytes.decode, SIGNER.findall(tags)[:MAX_SIGNATURES]))
         selectors = _SELECTOR.findall(tags)[:MAX_SIGNATURES]
     links = content.links[:MAX_LINKS] + content.images[:MAX_LINKS]

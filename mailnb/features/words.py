@@ -43,10 +43,18 @@ def words_of(text: str, most: int = MOST_WORDS) -> list[bytes]:
     # str.translate takes ten times as long as bytes.translate, and is seldom needed for much.
     if odd := beyond_ascii(text):
         if len(odd) > len(text) // 4 or len(chars := set(odd)) > _FEW_CHARACTERS:
-            return text.translate(_SPELLING).encode().split(None, most)[:most]
+            return _words_of_any_script(text, most)
         for char in chars:
             text = text.replace(char, _SPELLING[ord(char)])
     return utf8(text).translate(_ASCII_SPELLING).split(None, most)[:most]
+
+
+def _words_of_any_script(text: str, most: int) -> list[bytes]:
+    """Where each character is a word, a fraction of the text is enough."""
+    words = text[: 2 * most].translate(_SPELLING).encode().split()
+    if len(words) <= most and len(text) > 2 * most:
+        words = text.translate(_SPELLING).encode().split()
+    return words[:most]
 
 
 def form_of(data: bytes) -> bytes:
