@@ -24,7 +24,6 @@ def plain_domain(name: str) -> str:
         return name
 
 
-@lru_cache(maxsize=64)  # a message names its sender several times
 def plain_address(address: str) -> str:
     """Lower case, with accents composed and its domain spelled as `plain_domain` does."""
     local, at, domain = unicodedata.normalize("NFC", address.strip().lower()).rpartition("@")

@@ -125,7 +125,6 @@ def _host_parts(role: str, host: str) -> list[bytes]:
     return as_tokens([f"{role} {part}" for part in (host, domain, f"*.{ending}", f"{start}*")])
 
 
-@lru_cache(maxsize=256)
 def _name_parts(name: str, address: str) -> list[bytes]:
     local, _, host = address.rpartition("@")
     forms = form_of(utf8(f"{name}\n~{local}\n~{host}")).split(b"\n")

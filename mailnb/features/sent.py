@@ -1,7 +1,6 @@
 """The header as the sender and the relays wrote it, without what delivery and filters add."""
 
 import re
-from functools import lru_cache
 
 from msgspec import Struct
 
@@ -92,18 +91,16 @@ def _hop(value: bytes, internal: bool) -> Hop:
     recipient = route.partition(b" for <")[2].partition(b">")[0]
     sender, _, receiver = _PARTICULARS.sub(b"", b" " + route).partition(b" by ")
     sender = sender[1:]
-    greeting, name = _client(sender, b"(Exim " in receiver)
-    return Hop(sender, receiver, recipient, greeting, name, date, internal)
+    return Hop(sender, receiver, recipient, *_client(sender, receiver), date, internal)
 
 
-@lru_cache(maxsize=1024)
-def _client(sender: bytes, by_exim: bool) -> tuple[str, str]:
+def _client(sender: bytes, receiver: bytes) -> tuple[str, str]:
     """Most servers write `GREETING (NAME [ADDRESS])`. Exim and qmail put the name first."""
     sender = sender.lower()
     greeting = name = sender.partition(b" ")[2].partition(b" ")[0]
     if said := _GREETING.search(sender):
         greeting = said[1]
-    elif not by_exim:
+    elif b"(Exim " not in receiver:
         name = found[1] if (found := _BRACKETED_NAME.search(sender)) else b""
     name = name.rstrip(b".")
     is_a_host = b"." in name and name[-1:].isalpha()  # and not `unknown`, or an address

@@ -118,7 +118,10 @@ class Learner:
         summary = self.model.summary
         # The weights of other messages depended on any label that was forgotten. The replay comes
         # before expiry, which goes by the weights.
-        if self._has_forgotten or abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE:
+        is_skewed = (
+            summary.scarcer and abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE
+        )
+        if self._has_forgotten or is_skewed:
             self.replay()
         if summary.size > expiry.MAX_FEATURES:
             self._expire_features()

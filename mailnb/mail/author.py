@@ -1,11 +1,10 @@
 """Who a message says that it is from. Never raises."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from mailnb.addresses import plain_address
-from mailnb.mail.headers import MAX_FIELD_BYTES, MAX_FIELDS, Fields, bare_text, header_text
+from mailnb.mail.headers import MAX_FIELDS, Fields, bare_text, header_text
 from mailnb.mail.text.invisible import as_shown
 
 MAX_FROM_FIELDS = 5
@@ -36,27 +35,21 @@ class Author(NamedTuple):
 
 def read_author(fields: Fields, charset: str = "") -> Author:
     """`charset` is the message's own, for a name in raw 8-bit text."""
-    values = [value[: MAX_FIELD_BYTES + 1] for name, value in fields if name == "from"]
-    author = _author(charset, *values[:MAX_FROM_FIELDS])
-    # A From may lie among the fields that were not read.
-    return author if len(fields) < MAX_FIELDS else author._replace(unmistakable=False)
-
-
-@lru_cache(maxsize=256)
-def _author(charset: str, value: bytes = b"", *others: bytes) -> Author:
-    text, sound = bare_text(value)
+    values = [value for name, value in fields if name == "from"][:MAX_FROM_FIELDS] or [b""]
+    text, sound = bare_text(values[0])
     address = _address(text)
-    for other in others:
-        text, sound = f"{text} {bare_text(other)[0]}", False
+    for value in values[1:]:
+        text, sound = f"{text} {bare_text(value)[0]}", False
     words = _with_at_sign(text)
     unmistakable = (
         sound
         and bool(address)
+        and len(fields) < MAX_FIELDS
         and "".join(words).count("@") == 1
-        and list(map(str.strip, _BRACKETED.findall(text))) in ([], words)
+        and [word.strip() for word in _BRACKETED.findall(text)] in ([], words)
     )
     addresses = [plain_address(w) for w in words[:MAX_ADDRESSES] if len(w) <= MAX_ADDRESS_LENGTH]
-    return Author(address, _name(value, charset), tuple(addresses), unmistakable)
+    return Author(address, _name(values[0], charset), tuple(addresses), unmistakable)
 
 
 def address_in(text: str) -> str:
