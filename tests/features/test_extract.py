@@ -86,6 +86,26 @@ def test_each_cjk_character_is_a_word():
     assert {"发 票", "こ ん", "안 녕"} <= names(message("发票 こん 안녕"), "word pairs")
 
 
+@pytest.mark.parametrize("text", ["发票 " * 500, "привет мир " * 200, "发 " * 9 + "привет " * 99])
+def test_the_first_words_are_the_same_however_many_are_asked_for(text):
+    assert all(words_of(text, most) == words_of(text)[:most] for most in (1, 9, 10, 50))
+
+
+@pytest.mark.parametrize(
+    ("domain", "is_free"),
+    [
+        ("web.de", True),
+        ("bol.com.br", True),
+        ("yahoo.fr", True),
+        ("web.dev", False),
+        ("bol.com", False),
+    ],
+)
+def test_a_shop_is_not_taken_for_the_free_mail_host_of_a_like_name(domain, is_free):
+    signed = message(From=f"news@{domain}", DKIM_Signature=f"v=1; d={domain}; s=a; b=x")
+    assert f"signed by its domain: {not is_free}" in names(signed, "standing")
+
+
 def test_hidden_words_are_in_no_view():
     one, other = (
         message(f"<p>Buy now</p><div style='display:none'>{words}</div>", Content_Type="text/html")

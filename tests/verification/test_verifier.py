@@ -340,7 +340,7 @@ def listed(server, raw, *zones):
 
 
 def test_a_list_is_asked_about_what_it_holds(relay):
-    linking = message("See http://www.bad.example/x", from_=SHOP)
+    linking = message("Read on. " * 600 + "See http://www.bad.example/x", from_=SHOP)
     assert listed(relay, received(OTHER_HOST) + linking, "clients", "links") == [
         "policy.zone=clients.example policy.listed=client",
         "policy.zone=links.example policy.listed=link",
