@@ -64,8 +64,8 @@ def test_no_one_row_stops_the_rest_and_its_loss_is_told(db, location):  # noqa: 
     batch = [decision(number) for number in range(9)]
     batch[2], batch[7] = decision(2, subject="\udcff"), decision(7, author=None)
     writer = RecordWriter()
-    writer.answer("configure", (location, SETTINGS), b"")
-    done, (lost, cause) = writer.answer("write", list(map(tuple, batch)), b"")
+    writer.answer("configure", [((location, SETTINGS), b"")])
+    [(done, (lost, cause))] = writer.answer("write", [(list(map(tuple, batch)), b"")])
     writer.close()
     assert (done, lost, "left out of the record" in cause) == (True, 2, True)
     assert subjects(db) == [f"Note {number}" for number in (8, 6, 5, 4, 3, 1, 0)]
@@ -103,7 +103,7 @@ def test_places_moves_and_ended_stops_go_with_the_record(db, location, by):  # n
         writer = RecordWriter()
         writer.db, writer.settings = location, SETTINGS
         with closing(writer):
-            writer.do("tidy", None, b"")
+            writer.do("tidy", [(None, b"")])
     else:
         Shell(location).run("users", "scrub")
     for table in ("places", "moves"):
