@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -61,14 +62,14 @@ class Arrival(NamedTuple):
     own_server: bool = True
 
 
-class _Recipient(NamedTuple):
-    """What is read from the database to score a user's mail."""
+@dataclass(slots=True)
+class _Recipient:
+    """What has been read from the database to score a user's mail."""
 
-    # The most personal first.
-    models: list[Model]
-    # Whose that is, if anybody's.
-    owner: str | None
+    user: str
     choices: choices.Choices
+    # The most personal first, and whose that is. The lists decide even if these cannot be read.
+    models: tuple[list[Model], str | None] | None = None
 
 
 class SpamFilter:
@@ -96,7 +97,7 @@ class SpamFilter:
         self._location = db
         self.rulings = Rulings(self.db, self.users, self.settings)
         # What was read for the latest user is used again, until the database changes.
-        self._latest: tuple[str, _Recipient] | None = None
+        self._latest: _Recipient | None = None
         self._revision: object = None
 
     def __enter__(self) -> Self:
@@ -151,8 +152,7 @@ class SpamFilter:
     def score_features(self, user: str, features: Features) -> Verdict:
         """The model's verdict, whatever the lists say, on a `Lesson`'s features."""
         self._forget_if_changed()
-        models, owner, _ = self._recipient(user)
-        judgement = Judgement(Layout(features), models, owner)
+        judgement = self._judge(self._recipient(user), features)
         return judgement.verdict(self.users.policy(user).threshold)
 
     def explain(self, user: str, raw: bytes) -> Explanation:
@@ -290,7 +290,7 @@ class SpamFilter:
         self, user: str, letter: Letter, report: str = "", sketch: bytes | None = None
     ) -> tuple[Ruling, Judgement | None]:
         """The one way to a verdict. There is no judgement where the model had no say."""
-        models, owner, chosen = self._recipient(user)
+        recipient = self._recipient(user)
         relay = letter.authentication.relay
         if letter.proof is Proof.RELAYED and relay_hash(relay) in self._relays(user):
             letter = letter.through_a_known_relay
@@ -298,10 +298,10 @@ class SpamFilter:
 
         def by_model(threshold: float) -> Verdict:
             nonlocal judgement
-            judgement = Judgement(Layout(letter.features), models, owner)
+            judgement = self._judge(recipient, letter.features)
             return judgement.verdict(threshold)
 
-        v, said, notes = self.rulings.decide(user, letter, by_model, chosen)
+        v, said, notes = self.rulings.decide(user, letter, by_model, recipient.choices)
         reason = said or (sentence(judgement, v) if judgement else "")
         # This takes a third of the time of `dataclasses.replace`.
         decided = v.score, v.probability, v.threshold, v.unsure, v.model, v.rule, v.mode
@@ -316,10 +316,13 @@ class SpamFilter:
 
     def _recipient(self, user: str) -> _Recipient:
         user = self.users.resolve(user)
-        if not self._latest or self._latest[0] != user:
-            chosen = choices.of_user(self.db, names_of(user))
-            self._latest = user, _Recipient(*self._models_for(user), chosen)
-        return self._latest[1]
+        if not self._latest or self._latest.user != user:
+            self._latest = _Recipient(user, choices.of_user(self.db, names_of(user)))
+        return self._latest
+
+    def _judge(self, recipient: _Recipient, features: Features) -> Judgement:
+        recipient.models = recipient.models or self._models_for(recipient.user)
+        return Judgement(Layout(features), *recipient.models)
 
     def _models_for(self, user: str, *, mend: bool = True) -> tuple[list[Model], str | None]:
         """With `mend`, any that are damaged or outdated are rebuilt in the background."""

@@ -5,16 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailnb import SpamFilter
+from mailnb.errors import StoreError
 from mailnb.learning import expiry, learner
 from mailnb.learning.lesson import Lesson, Outcome
 from mailnb.mail.mime import parse
 from mailnb.model import tuning
 from mailnb.model.counts import combined
 from mailnb.settings import Override, Settings
-from mailnb.store.tables import history
+from mailnb.store.tables import choices, history
 from mailnb.store.tables.ledger import Ledger
+from mailnb.store.tables.schema import SITE
 from testbed.contents import assert_counts_are_the_ledgers_sum
 from testbed.mail import ALICE, BOB, NO_STARTER, ham, message, new_spam, spam, train, trained_filter
+from testbed.servers.postgresql import location, postgresql  # noqa: F401
 
 POOL = [make(number) for number in range(8) for make in (ham, spam)]
 lessons = st.lists(
@@ -188,6 +191,45 @@ def test_a_label_counts_at_once_in_another_process(tmp_path):
         assert not scoring.score(ALICE, new_spam(1)).is_spam
         learning.learn(ALICE, new_spam(0), "spam")
         assert scoring.score(ALICE, new_spam(1)).is_spam
+
+
+def choose(spam_filter, owner, **preferences):
+    with spam_filter.db.transaction(owner):
+        choices.put_preferences(spam_filter.db, owner, choices.Preferences(**preferences))
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_choice_counts_from_the_next_message(location, elsewhere):  # noqa: F811
+    def decided():
+        verdict = scorer.score(ALICE, b"From: carol@example.net\n\nHello.")
+        return verdict.threshold, verdict.mode, bool(verdict.rule)
+
+    with SpamFilter(location) as scorer, SpamFilter(location) as other:
+        writer = other if elsewhere else scorer
+        assert decided() == (5, None, False)
+        choose(writer, "alice", threshold=7.5, mode="tag")
+        assert decided() == (7.5, "tag", False)
+        choose(writer, ALICE, threshold=3.0)
+        assert decided() == (3, "tag", False)
+        with pytest.raises(KeyError), scorer.db.transaction(ALICE):
+            choose(scorer, ALICE, threshold=9.0)
+            assert decided() == (9, "tag", False)
+            raise KeyError
+        assert decided() == (3, "tag", False)
+        for owner in (ALICE, "alice", SITE):
+            entry = choices.ListRow(owner, "carol@example.net", "block", 0)
+            choices.put_list_rows(writer.db, [entry])
+            assert decided() == (3, "tag", True)
+            choices.drop_list_rows(writer.db, owner, ["carol@example.net"])
+            assert decided() == (3, "tag", False)
+
+
+def test_the_lists_decide_even_if_no_model_can_be_read():
+    with SpamFilter(":memory:", Settings(block=("carol@example.net",))) as spam_filter:
+        spam_filter.db.rows("DROP TABLE segments")
+        assert spam_filter.score(ALICE, b"From: carol@example.net\n\nHello.").is_spam
+        with pytest.raises(StoreError):
+            spam_filter.score(ALICE, ham())
 
 
 def test_a_failed_transaction_leaves_no_trace(spam_filter):
