@@ -15,9 +15,9 @@ from mailnb.verification.dkim_check import DOMAIN, Signatures
 from mailnb.verification.dmarc_check import DmarcPolicy
 from mailnb.verification.spf_check import check_spf
 
-# More would add nothing to the score, and the field must fit in one line of 998 bytes.
 # A list is asked about the links in this much of the text, which is more than the model reads.
 LINKS_WITHIN_CHARS = 6000
+# More would add nothing to the score, and the field must fit in one line of 998 bytes.
 MAX_LISTINGS = 2
 MAX_ADDRESS_CHARS = 320
 
