@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mailnb.delivery import log, metrics
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from mailnb.verification.resolver import Resolver
 
 STEP_BYTES = 1 << 20
+# A whole batch must be done within score_timeout, so a message to more users than this goes alone.
+BATCHED_USERS = 10
 
 
 class Service:
@@ -112,12 +115,13 @@ class Service:
 
     async def _run(self, job: ScoringJob, raw: memoryview) -> Any:
         """Score in a worker, which hands back its DNS questions so that only this message waits."""
+        score = partial(self.scorers.run, "score", may_share=len(job.recipients) <= BATCHED_USERS)
         if not (self._resolver and job.own_server):
-            return await self.scorers.run("score", tuple(job), raw)  # which pickles faster
+            return await score(tuple(job), raw)  # which pickles faster
         try:
             async with asyncio.timeout(self.settings.verdict_seconds):
                 return await self._resolver.settle(
-                    lambda gathered: self.scorers.run("score", job._replace(gathered=gathered), raw)
+                    lambda gathered: score(job._replace(gathered=gathered), raw)
                 )
         except TimeoutError:
             raise WorkError("the workers took longer than serve.score_timeout") from None

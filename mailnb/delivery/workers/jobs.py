@@ -20,6 +20,8 @@ from mailnb.settings import Settings
 
 # Each job's argument and message. Only "score" comes in batches of more than one.
 Batch = list[tuple[Any, bytes]]
+# A quicker failure may concern one message alone, and trying the others costs little.
+SLOW_FAILURE_SECONDS = 0.25
 
 
 class Worker(ABC):
@@ -50,9 +52,10 @@ class Worker(ABC):
         except Exception as error:
             self._close()
             self._trouble = fault(error)
-            if isinstance(error, StoreError):
+            seconds = time.monotonic() - began
+            if isinstance(error, StoreError) and seconds > SLOW_FAILURE_SECONDS:
                 # A database that is slow to refuse must not make every message wait its turn.
-                self._resting_until = began + 2 * (time.monotonic() - began)
+                self._resting_until = began + 2 * seconds
         if len(batch) == 1:
             return [(False, self._trouble)]
         # One message that cannot be scored must not leave the others unscored.

@@ -40,7 +40,7 @@ class Job:
     raw: bytes | memoryview
     outcome: asyncio.Future[tuple[bool, Any]]
     submitted: float
-    may_share: bool
+    may_share: bool = False
 
     def finish(self, ok: bool, result: object) -> None:
         self.raw = b""
@@ -153,8 +153,12 @@ class Pool:
         for worker in self.channels:
             worker.send([self.job("configure", (db, settings))])
 
-    async def run(self, kind: str, argument: object, raw: bytes | memoryview) -> Any:
+    async def run(
+        self, kind: str, argument: object, raw: bytes | memoryview, *, may_share: bool = False
+    ) -> Any:
+        """Jobs that `may_share` a batch must be of one kind, and safe to do twice."""
         job = self.job(kind, argument, raw)
+        job.may_share = may_share
         self._queue.append(job)
         self.dispatch()
         if self._queue and not self._gathering:
@@ -166,15 +170,17 @@ class Pool:
 
     def job(self, kind: str, argument: object = None, raw: bytes | memoryview = b"") -> Job:
         outcome = asyncio.get_running_loop().create_future()
-        return Job(kind, argument, raw, outcome, time.monotonic(), may_share=kind == "score")
+        return Job(kind, argument, raw, outcome, time.monotonic())
 
     def dispatch(self) -> None:
         share = min(len(self._in_progress) // self._size, BATCH_MESSAGES)
         for worker in self.channels:
             if worker.jobs or not self._queue:
                 continue
-            left = self._queue[0].submitted + GATHER_SECONDS - time.monotonic()
-            if len(self._queue) >= share or left < 0.001:  # the event loop counts milliseconds
+            first = self._queue[0]
+            left = first.submitted + GATHER_SECONDS - time.monotonic()
+            # The event loop counts milliseconds, so it cannot wait for less than one.
+            if len(self._queue) >= share or left < 0.001 or not first.may_share:
                 worker.send(self._next_batch())
             elif not self._gathering:
                 self._gathering = asyncio.get_running_loop().call_later(left, self._end_gathering)
