@@ -34,7 +34,7 @@ SOURCES = (
 MOST_MESSAGES = 5000
 # The lists' ham is mostly patches, so people's conversation would look like spam without these.
 # Their headers are Usenet's, and only their text is learned.
-NEWSGROUP_POSTS = 2000
+NEWSGROUP_POSTS = 3000
 TEXT = (View.SUBJECT, View.TEXT_WORDS, View.WORD_PAIRS, View.TEXT_FORM, View.LANGUAGE)
 # A feature is counted only if mail from so many registered domains has it.
 MIN_SENDERS = 4

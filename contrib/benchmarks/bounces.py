@@ -3,7 +3,7 @@
     python -m contrib.benchmarks.bounces CORPUS
 
 The sent message is made from the Message-ID and To that a bounce quotes. The model has learned
-nothing, so only the rule can call a message ham.
+nothing and there is no starter, so only the rule can call a message ham.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from collections import Counter
 from mailnb import SpamFilter
 from mailnb.evaluation.corpus import read_index
 from mailnb.mail.headers import as_stored, split_header
+from mailnb.settings import Settings
 
 USER = "user@example.org"
 
@@ -29,7 +30,7 @@ def outcome(raw: bytes) -> str:
         for name in ("message-id", "to")
         if (found := re.search(rb"(?im)^[> ]*%s:\s*(.+(?:\n[ \t].+)*)" % name.encode(), body))
     }
-    with SpamFilter(":memory:") as spam_filter:
+    with SpamFilter(":memory:", Settings(starter=False)) as spam_filter:
         spam_filter.rulings.note_sent(USER, [list(quoted.items())])
         known = spam_filter.score(USER, raw).rule == "bounce"
     whole = "quotes" if len(quoted) == 2 else "lacks"

@@ -34,13 +34,15 @@ def consistency_tokens(sent: Sent, senders: Senders, content: Content) -> list[b
     for place, domains in zip(("last", "first"), named[:1] + named[1:][-1:], strict=False):
         agreement = f"names {len(domains)} hosts in {len(set(domains))} domains"
         facts += (f"a hop {agreement}", f"{place} hop {agreement}, author's: {author in domains}")
+    for hop, later in zip(hops[1:], named, strict=False):
+        receiver = _domains(hop.receiver.partition(b" ")[0])
+        facts.append(f"hops join up: {bool(receiver) and receiver[0] in later}")
 
     recipients = (values.get("to", b"") + values.get("cc", b"")).lower()
     facts.append(f"recipients: {_roughly(recipients.count(b'@'))}")
     if meant := [hop.recipient.lower() for hop in hops if hop.recipient]:
         facts.append(f"recipient is named: {any(address in recipients for address in meant)}")
-    arrived = timestamp(hops[0].date) if hops else None
-    facts.append(_delay(timestamp(values.get("date", b"")), arrived))
+    facts.append(_delay(timestamp(values.get("date", b"")), hops[0].time if hops else None))
     is_reply = "in-reply-to" in values or "references" in values
     facts.append(f"Re:, reply: {values.get('subject', b'')[:3].lower() == b're:'}, {is_reply}")
 

@@ -23,9 +23,9 @@ from mailnb.mail.text.gateways import without_tags
 
 SUBJECT_CHARS = 200
 # The beginning of a text says what it is, and words that a sender adds at the end cannot sway it.
-WORDING_CHARS = 1200
-TEXT_WORDS = 150
-PAIRED_WORDS = 100
+WORDING_CHARS = 2000
+TEXT_WORDS = 200
+PAIRED_WORDS = 130
 OPENING_WORDS = 7
 FORM_BYTES = 600
 # So many messages go through each step together, and have their tokens in memory at once.

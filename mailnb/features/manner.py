@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 from mailnb.addresses import registered_domain
 from mailnb.features.senders import Senders, is_free_mail
@@ -11,6 +12,8 @@ from mailnb.features.words import as_tokens, form_of, utf8
 from mailnb.mail.content import Content
 
 HOPS = 2
+# Clocks that are set honestly differ by less.
+CLOCK_SLACK_SECONDS = 300
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _NUMBER = re.compile(r"\d+")
@@ -29,6 +32,10 @@ def _route(sent: Sent) -> Iterator[str]:
     hops = [hop for hop in sent.hops if hop.sender and not hop.internal]
     for number, hop in enumerate(hops[:HOPS]):
         yield from _client_facts(hop.greeting, hop.reverse_name, is_last=number == 0)
+    times = [hop.time for hop in sent.hops if hop.time is not None]
+    backwards = any(earlier > later + CLOCK_SLACK_SECONDS for later, earlier in pairwise(times))
+    magnitude = (max(times) - min(times)).bit_length() // 3 if times else None
+    yield f"time runs backwards, magnitude of time under way: {backwards}, {magnitude}"
 
 
 @lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ import re
 from msgspec import Struct
 
 from mailnb.addresses import plain_address
+from mailnb.mail.dates import timestamp
 from mailnb.mail.headers import Fields
 from mailnb.mail.sender.route import MAX_OWN_HOPS, is_internal, unfolded
 
@@ -42,7 +43,7 @@ class Hop(Struct):
     # What the client called itself, and what the receiver's reverse DNS did, if anything.
     greeting: str
     reverse_name: str
-    date: bytes
+    time: int | None
     # Within one site, such as to and from a content filter. The first hop never is.
     internal: bool
 
@@ -91,7 +92,7 @@ def _hop(value: bytes, internal: bool) -> Hop:
     recipient = route.partition(b" for <")[2].partition(b">")[0]
     sender, _, receiver = _PARTICULARS.sub(b"", b" " + route).partition(b" by ")
     sender = sender[1:]
-    return Hop(sender, receiver, recipient, *_client(sender, receiver), date, internal)
+    return Hop(sender, receiver, recipient, *_client(sender, receiver), timestamp(date), internal)
 
 
 def _client(sender: bytes, receiver: bytes) -> tuple[str, str]:

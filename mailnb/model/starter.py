@@ -26,7 +26,7 @@ class StarterSummary(Summary):
 
     @property
     def smoothing(self) -> float:
-        return 0.7
+        return 0.5
 
     @property
     def margin(self) -> float:

@@ -11,8 +11,8 @@ def facts(raw):
     return names(raw, "manner")
 
 
-def hop(client, server="(Postfix)"):
-    field = f"from {client} by mx.example.org {server} with ESMTP; Wed, 1 May 2024 10:00:00 +0000"
+def hop(client, server="(Postfix)", time="10:00:00 +0000"):
+    field = f"from {client} by mx.example.org {server} with ESMTP; Wed, 1 May 2024 {time}"
     return f"Received: {field}\r\n".encode()
 
 
@@ -34,6 +34,15 @@ def hop(client, server="(Postfix)"):
 def test_each_servers_way_of_naming_its_client(client, server, greeting, name):
     (read,) = as_sent(parse(hop(client, server) + message()).fields).hops
     assert (read.greeting, read.reverse_name) == (greeting, name)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "told"),
+    [("11:59:58 +0200", "False, 0"), ("10:01:00 +0000", "False, 2"), ("12:00:00 +0000", "True, 4")],
+)
+def test_time_runs_backwards_only_beyond_zones_and_slow_clocks(earlier, told):
+    raw = hop(f"a ({NAME} [192.0.2.7])") + hop("b ([198.51.100.9])", time=earlier) + message()
+    assert f"time runs backwards, magnitude of time under way: {told}" in facts(raw)
 
 
 def test_a_home_computer_is_told_from_a_mail_server():
