@@ -116,12 +116,11 @@ class Learner:
         """Overrule, replay and expire as needed. Call it before the model is saved."""
         self._overrule()
         summary = self.model.summary
+        if not summary.scarcer:  # a replay of one class would take it in the same order
+            summary.replayed_at = summary.balance
         # The weights of other messages depended on any label that was forgotten. The replay comes
         # before expiry, which goes by the weights.
-        is_skewed = (
-            summary.scarcer and abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE
-        )
-        if self._has_forgotten or is_skewed:
+        if self._has_forgotten or abs(summary.balance - summary.replayed_at) > REPLAY_IMBALANCE:
             self.replay()
         if summary.size > expiry.MAX_FEATURES:
             self._expire_features()

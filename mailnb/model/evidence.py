@@ -24,6 +24,8 @@ _VIEWS = len(View)
 _VIEW_STARTS = np.arange(_VIEWS + 1, dtype=np.uint32) << VIEW_SHIFT
 # What a sender can fill with innocent words.
 _TEXT: tuple[View, ...] = (View.TEXT_WORDS, View.WORD_PAIRS, View.TEXT_FORM)
+# Manner is one, since it reads the shape of the subject and looks for its words in the text.
+_IN_A_LANGUAGE = (*_TEXT, View.SUBJECT, View.MANNER)
 # What a list writes for all who post to it.
 _LIST_HEADER = (
     *(View.HEADER_WORDS, View.HEADER_FORM, View.CONSISTENCY),
@@ -154,7 +156,7 @@ class Evidence:
     @property
     def wordless(self) -> float:
         """The points of the views that do not depend on the message's language."""
-        return sum(self.views) - sum([self.views[view] for view in (View.SUBJECT, *_TEXT)])
+        return sum(self.views) - sum([self.views[view] for view in _IN_A_LANGUAGE])
 
     @property
     def language_ham(self) -> int:

@@ -86,7 +86,7 @@ CARRIER_DOUBT = 0.25
 # A language is known from so many ham on. Until then, mail in it is flagged only if the views
 # that do not read its wording come within so many points of the threshold.
 LANGUAGE_HAM = 5
-LANGUAGE_SLACK = 6.0
+LANGUAGE_SLACK = 6.5
 
 # Without a more general model, nothing is flagged until there are so many labels of each class.
 MIN_LABELS = 10
