@@ -4,11 +4,11 @@ A SpamFilter is for one thread at a time; any number may share a database. Every
 address or a login, and is resolved here. A database failure is a StoreError.
 """
 
+import dataclasses
 import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -62,7 +62,7 @@ class Arrival(NamedTuple):
     own_server: bool = True
 
 
-@dataclass(slots=True)
+@dataclasses.dataclass(slots=True)
 class _Recipient:
     """What has been read from the database to score a user's mail."""
 
@@ -301,11 +301,10 @@ class SpamFilter:
             judgement = self._judge(recipient, letter.features)
             return judgement.verdict(threshold)
 
-        v, said, notes = self.rulings.decide(user, letter, by_model, recipient.choices)
-        reason = said or (sentence(judgement, v) if judgement else "")
-        # This takes a third of the time of `dataclasses.replace`.
-        decided = v.score, v.probability, v.threshold, v.unsure, v.model, v.rule, v.mode
-        return Ruling(Verdict(*decided, report, reason, sketch), said, notes), judgement
+        ruling = self.rulings.decide(user, letter, by_model, recipient.choices)
+        reason = ruling.sentence or (sentence(judgement, ruling.verdict) if judgement else "")
+        verdict = dataclasses.replace(ruling.verdict, report=report, reason=reason, sketch=sketch)
+        return ruling._replace(verdict=verdict), judgement
 
     def _forget_if_changed(self) -> None:
         """Call before scoring, so that what any process has stored counts from the next message."""

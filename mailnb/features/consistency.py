@@ -31,7 +31,8 @@ def consistency_tokens(sent: Sent, senders: Senders, content: Content) -> list[b
     on_route, id_on_route = author in route, minted[0] in route if minted else None
     facts.append(f"author on the route: {on_route}")
     facts.append(f"author, message-id on the route: {on_route}, {id_on_route}")
-    for place, domains in zip(("last", "first"), named[:1] + named[1:][-1:], strict=False):
+    ends = named if len(named) < 2 else (named[0], named[-1])
+    for place, domains in zip(("last", "first"), ends, strict=False):
         agreement = f"names {len(domains)} hosts in {len(set(domains))} domains"
         facts += (f"a hop {agreement}", f"{place} hop {agreement}, author's: {author in domains}")
     for hop, later in zip(hops[1:], named, strict=False):

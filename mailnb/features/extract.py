@@ -98,11 +98,11 @@ def _of_wording(subject: str, text: str) -> Tokens:
 
 
 def _untag_subject(sent: Sent, charset: str) -> str:
-    """Another filter's verdict is no feature, whether it was written in an encoded word or not."""
+    """The subject as it is shown, without another filter's tag, which `sent` loses too."""
     if "subject" not in sent.values:
         return ""
     written = without_tags(sent.values["subject"].decode("latin-1")).encode("latin-1")
-    shown = header_text(written, charset)
+    shown = header_text(written, charset)  # a tag may also be inside an encoded word
     subject = without_tags(shown)
     sent.values["subject"] = written if subject == shown else utf8(subject)
     return fold(subject)[:SUBJECT_CHARS]

@@ -60,9 +60,9 @@ class Tokens(Struct):
     """What the views make of a message."""
 
     words: dict[View, list[bytes]]
-    # For a view, the view from whose words it takes each with the next, and from how many.
+    # Each view that has pairs of words, with the view whose words it pairs, and how many of them.
     pairs: dict[View, tuple[View, int]] = {}
-    # For a view, the bytes of which it takes every run of four.
+    # Each view that has grams, with the bytes from which it takes every run of four.
     grams: dict[View, bytes] = {}
 
 

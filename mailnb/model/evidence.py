@@ -24,7 +24,7 @@ _VIEWS = len(View)
 _VIEW_STARTS = np.arange(_VIEWS + 1, dtype=np.uint32) << VIEW_SHIFT
 # What a sender can fill with innocent words.
 _TEXT: tuple[View, ...] = (View.TEXT_WORDS, View.WORD_PAIRS, View.TEXT_FORM)
-# Manner is one, since it reads the shape of the subject and looks for its words in the text.
+# What depends on the language. Manner does, since it reads the subject's shape and its words.
 _IN_A_LANGUAGE = (*_TEXT, View.SUBJECT, View.MANNER)
 # What a list writes for all who post to it.
 _LIST_HEADER = (
@@ -110,13 +110,16 @@ class Evidence:
         return self._counted if left is counted else left.view(np.int16).reshape(-1, 2)
 
     def _count_ratios(self) -> Points:
-        """A likelihood is a count plus alpha, over a divisor. This is the counts' part."""
+        """The logarithm of each feature's spam count over its ham count, both smoothed.
+
+        A likelihood is such a count over a divisor, which is the same for a whole view.
+        """
         logs = np.log(self.pairs + self._alpha)
         ratios: Points = logs[:, SPAM] - logs[:, HAM]
         return ratios
 
     def _divisor_ratios(self) -> list[float]:
-        """The divisors' part, for each view in the layout. Features never counted lack it."""
+        """What the divisors add to each counted feature's ratio, for each view in the layout."""
         summary, alpha = self.summary, self._alpha
         spam, ham, vocabulary = summary.spam_totals, summary.ham_totals, summary.vocabulary
         return [

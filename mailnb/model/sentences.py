@@ -61,7 +61,7 @@ def _why_unsure(judgement: Judgement, verdict: Verdict) -> str:
 
 def _aspects(judgement: Judgement, label: Label) -> str:
     """The one or two that speak most for this label, in the evidence that had the most say."""
-    of = max(judgement.blend, key=itemgetter(0))[1].views.__getitem__
-    points = [(lead(sum(map(of, own)), label), name) for name, own in _ASPECTS.items()]
+    of_view = max(judgement.blend, key=itemgetter(0))[1].views.__getitem__
+    points = [(lead(sum(map(of_view, own)), label), name) for name, own in _ASPECTS.items()]
     (most, first), (next_most, second), *_ = sorted(points, reverse=True)
     return "" if most <= 0 else f"{first} and {second}" if next_most > most / 2 else first
