@@ -9,7 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Longer than a writer that waits for SQLite's lock sleeps between two tries.
+# After a turn the lock is left free for as long as it was held, and at most for this long. That is
+# longer than a writer that waits for SQLite's lock sleeps between two tries.
 PAUSE_SECONDS = 0.12
 # A turn that lasts longer is itself waiting, and is no reason to stand by.
 STAND_BY_SECONDS = 2
@@ -20,17 +21,18 @@ class Turns:
         self._lock = threading.Lock()
         self._free = threading.Event()
         self._free.set()
-        self._changed_at = 0.0
+        self._changed_at = self._pause = 0.0
 
     @contextmanager
     def take(self) -> Iterator[None]:
         with self._lock:
-            time.sleep(max(0, self._changed_at + PAUSE_SECONDS - time.monotonic()))
+            time.sleep(max(0, self._changed_at + self._pause - time.monotonic()))
             self._changed_at = time.monotonic()
             self._free.clear()
             try:
                 yield
             finally:
+                self._pause = min(time.monotonic() - self._changed_at, PAUSE_SECONDS)
                 self._changed_at = time.monotonic()
                 self._free.set()
 
