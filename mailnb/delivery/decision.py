@@ -12,7 +12,6 @@ from mailnb.mail.fingerprint import content_fingerprint
 from mailnb.mail.headers import Fields, as_stored, first, header_text, split_header
 from mailnb.mail.identity import Identity
 from mailnb.mail.mime import Message
-from mailnb.mail.splice import BLANK_LINE
 from mailnb.settings import Settings
 from mailnb.store.database import Database
 from mailnb.store.tables.delivered import places, record, stops
@@ -23,7 +22,6 @@ __all__ = ["Decision", "Heading", "Result", "decide", "keep"]
 
 MAX_HEADER_BYTES = 64 << 10
 MAX_REASON_CHARS = 500
-_STEP_BYTES = 1 << 20
 _RECEIVED_FOR = re.compile(rb"\sfor\s{1,20}<([^<>]{1,320})>")
 _QUEUE_ID = re.compile(rb"\sid ([\w.-]{1,60})")
 _SHOWN = ("from", "subject", "message-id")
@@ -54,11 +52,9 @@ class Heading(NamedTuple):
     def of(cls, raw: bytes, parsed: Message | None = None, *, recorded: bool = True) -> "Heading":
         """Pass the `parsed` message if there is one. Unless `recorded`, only the ids are read."""
         if parsed and parsed.body is not None:
-            fields, body, end = parsed.fields, parsed.body, len(raw)
-        else:  # a large message is read in steps, or a worker would hold three copies of it
-            blank = BLANK_LINE.search(raw)
-            end = _STEP_BYTES + (blank.end() if blank else len(raw))
-            fields, body = split_header(as_stored(raw[: end if recorded else MAX_HEADER_BYTES]))
+            fields, body = parsed.fields, parsed.body
+        else:
+            fields, body = split_header(as_stored(raw if recorded else raw[:MAX_HEADER_BYTES]))
         found = _QUEUE_ID.search(first(fields, "received"))
         queue_id = found[1].decode() if found else ""
         if not recorded:
@@ -66,10 +62,7 @@ class Heading(NamedTuple):
         charset = parsed.charset if parsed else ""
         texts = [_short(header_text(first(fields, name), charset)) for name in _SHOWN]
         author, subject, message_id = texts
-        hashed = Identity(fields, body)
-        for start in range(end, len(raw), _STEP_BYTES):
-            hashed.add(raw[start : start + _STEP_BYTES])
-        identity = hashed.digest()
+        identity = Identity(fields, body).digest()
         fingerprint = content_fingerprint(fields, body)
         return cls(identity, author, subject, message_id, queue_id, fingerprint, _sent_to(fields))
 

@@ -96,12 +96,12 @@ class _Exchange:
         settings, stamper = self.service.settings, self.service.stamper
         recipient = stamper.recipient(request.headers.get("user", NO_USER))
         mbox_line, start = split_mbox_line(raw[:MAX_READ_BYTES])
-        renamed = stamper.rename(start)
+        start = stamper.rename(start)  # under one name, so that a large message has one copy less
         sender, unread = sender_in(mbox_line), memoryview(raw)[MAX_READ_BYTES:]
         # That is how rspamd asks. It is a milter, and so is not shown its server's Received.
         by_rspamd = (request.verb, recipient.address) == ("HEADERS", "root")
         (verdict,), heading = await self.service.score(
-            [recipient], renamed, sender, unread, own_server=not by_rspamd
+            [recipient], start, sender, unread, own_server=not by_rspamd
         )
         flagged = stamper.acts(verdict, recipient.mode)
         decision = decide(

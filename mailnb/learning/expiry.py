@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from mailnb.store.tables.ledger import Entry
 
 # A feature takes 3 bytes in the ledger. With counts, identities and history, a user then takes
-# about 24 MB.
+# about 23 MB.
 MAX_FEATURES = 2_700_000
 # Each message counts as at least this many features. That limits the number of messages, so that no
 # count can overflow.
