@@ -55,8 +55,6 @@ _SAME_KIND = {
 
 class Part(Struct):
     fields: Fields
-    # The first value of each field.
-    values: dict[str, bytes]
     body: bytes
     kind: str
     charset: str
@@ -66,20 +64,18 @@ class Part(Struct):
 
     @classmethod
     def of(cls, fields: Fields, body: bytes) -> "Part":
-        values = dict(reversed(fields))
-        kind, charset = _kind_and_charset(values.get("content-type", b"")[:MAX_VALUE_BYTES])
-        encoding = values.get("content-transfer-encoding", b"")[:40].strip().lower()
-        return cls(fields, values, body, kind, charset, encoding.decode("latin-1"))
+        kind, charset = _kind_and_charset(first(fields, "content-type")[:MAX_VALUE_BYTES])
+        encoding = first(fields, "content-transfer-encoding")[:40].strip().decode("latin-1").lower()
+        return cls(fields, body, kind, charset, encoding)
 
     @property
     def attached(self) -> bool:
-        return self.values.get("content-disposition", b"")[:10].lower() == b"attachment"
+        return first(self.fields, "content-disposition")[:10].lower() == b"attachment"
 
     @property
     def filename(self) -> str:
         name = self._parameter("content-disposition", "filename")
-        name = name or self._parameter("content-type", "name")
-        return header_text(name, self.charset) if name else ""
+        return header_text(name or self._parameter("content-type", "name"), self.charset)
 
     @property
     def opens_as(self) -> str:
@@ -129,8 +125,8 @@ class Part(Struct):
         return pieces if start is None else [*pieces, body[start:]]
 
     def _parameter(self, field: str, name: str) -> bytes:
-        value = self.values.get(field, b"")[:MAX_VALUE_BYTES]
-        if not (value and (found := _PARAMETERS[name].search(value))):
+        value = first(self.fields, field)[:MAX_VALUE_BYTES]
+        if not (found := _PARAMETERS[name].search(value)):
             return b""
         return found[2] or found[3] or _extended_parameter(value, name)
 
@@ -177,7 +173,7 @@ def _walk(part: Part, depth: int, parts: list[Part]) -> None:
         return
     pieces = part.pieces() if multipart else [part.enclosed()]
     if not pieces and len(parts) < MAX_PARTS:  # a multipart with no parts still shows its text
-        parts.append(Part([], {}, part.body.rstrip(), "text/plain", part.charset, part.encoding))
+        parts.append(Part([], part.body.rstrip(), "text/plain", part.charset, part.encoding))
     part.body = b""
     children = []
     for piece in pieces:
